@@ -15,7 +15,7 @@ await addLazyCommands(program, {
   devices: async () => (await import('./commands/devices.js')).devicesCommand(),
   join: async () => (await import('./commands/join.js')).joinCommand(),
   install: async () => (await import('./commands/install.js')).installCommand(),
-  uninstall: async () => (await import('../common/install.js')).uninstallCommand('agent'),
+  uninstall: async () => (await import('../common/install/install.js')).uninstallCommand('agent'),
 });
 addSettings(program, agentSettings).action(async () => {
   const settings = await resolveSettings(program, agentSettings);

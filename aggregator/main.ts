@@ -11,7 +11,7 @@ Buffer.poolSize = 64 * KIB;
 const program = createProgram('poolstat-aggregator', "Stores agents' reports in Redis and answers queries");
 await addLazyCommands(program, {
   install: async () => (await import('./install.js')).installCommand(),
-  uninstall: async () => (await import('../common/install.js')).uninstallCommand('aggregator'),
+  uninstall: async () => (await import('../common/install/install.js')).uninstallCommand('aggregator'),
   'admin-key': async () => (await import('./auth/admin-key-command.js')).adminKeyCommand(),
 });
 addSettings(program, aggregatorSettings).action(async () => {

@@ -5,7 +5,7 @@ import { checkServerIdentity } from 'node:tls';
 import { type ChannelCredentials, type ChannelOptions, credentials, Metadata } from '@grpc/grpc-js';
 import { type Address, DEFAULT_GRPC_PORT, isLoopback } from './address.js';
 import { invalid } from './errors.js';
-import { installedPaths } from './install-paths.js';
+import { installedPaths } from './install/paths.js';
 import { asText, optional, type SettingsOf, toggle } from './setting-types.js';
 import { readTextFile } from './text-file.js';
 import { CA_FILE_NAME, readCertificates, readKeyPair } from './tls-files.js';

@@ -4,7 +4,7 @@ import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, readSync, rm
 import { tmpdir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { errnoOf, invalid } from '../common/errors.js';
-import { copyPackage } from '../common/install-package.js';
+import { copyPackage } from '../common/install/package.js';
 import { PACKAGE_ROOT, VERSION } from '../common/package-info.js';
 import { createProgram, runProgram } from '../common/program.js';
 

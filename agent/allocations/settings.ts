@@ -1,5 +1,5 @@
+import { asNomadAddress } from '../../common/clients/nomad.js';
 import { invalid, quote } from '../../common/errors.js';
-import { asNomadAddress } from '../../common/nomad-client.js';
 import { asDurationMs, asText, list, optional, type SettingsOf, value } from '../../common/setting-types.js';
 import { HOUR_MS, SECOND_MS } from '../../common/units.js';
 

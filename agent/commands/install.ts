@@ -1,9 +1,9 @@
 import { join, resolve } from 'node:path';
 import { Command } from 'commander';
 import { connectionTo } from '../../common/connection.js';
-import { installedPaths } from '../../common/install-paths.js';
-import { settingsToInstall, withChanges } from '../../common/install-settings.js';
-import { checkCanInstall, installDaemon, ROOT_OPTION } from '../../common/install.js';
+import { checkCanInstall, installDaemon, ROOT_OPTION } from '../../common/install/install.js';
+import { installedPaths } from '../../common/install/paths.js';
+import { settingsToInstall, withChanges } from '../../common/install/settings.js';
 import { printable } from '../../common/output.js';
 import { VERSION } from '../../common/package-info.js';
 import { addSettings } from '../../common/settings.js';

@@ -1,7 +1,7 @@
 import { renameSync, writeFileSync } from 'node:fs';
 import { beforeAll, expect, test } from '@jest/globals';
-import { getText } from '../../common/http-json.js';
-import { parseQuantity } from '../../common/kubernetes-client.js';
+import { getText } from '../../common/clients/http-json.js';
+import { parseQuantity } from '../../common/clients/kubernetes.js';
 import { MIB } from '../../common/units.js';
 import { DeviceFacts } from '../../proto/generated/poolstat/v1/report.js';
 import { fixtureGpu } from '../support/fixture-allocations.js';

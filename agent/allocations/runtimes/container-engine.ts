@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
+import { getJson } from '../../../common/clients/http-json.js';
 import { errnoOf, messageOf } from '../../../common/errors.js';
-import { getJson } from '../../../common/http-json.js';
 import { MIB, SECOND_MS } from '../../../common/units.js';
 import { parseRanges } from '../../host/kernel-files.js';
 import { uidOfPath } from '../accounts.js';

@@ -3,7 +3,7 @@ import {
   parseQuantity,
   podRequest,
   type PodResourcesSpec,
-} from '../../../common/kubernetes-client.js';
+} from '../../../common/clients/kubernetes.js';
 import type { SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
 import type { Description } from './runtime.js';
 

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
+import { type Endpoint, getJson } from '../../../common/clients/http-json.js';
+import { listKubernetes } from '../../../common/clients/kubernetes.js';
+import { inClusterEndpoint, kubeconfigEndpoint } from '../../../common/clients/kubernetes-config.js';
 import { errnoOf, messageOf } from '../../../common/errors.js';
-import { type Endpoint, getJson } from '../../../common/http-json.js';
-import { inClusterEndpoint, kubeconfigEndpoint } from '../../../common/kubernetes-client-config.js';
-import { listKubernetes } from '../../../common/kubernetes-client.js';
 import type { Resources, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
 import { isAbsence } from '../../host/kernel-files.js';
 import type { CgroupSettings } from '../cgroup-files.js';

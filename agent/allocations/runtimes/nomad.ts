@@ -1,7 +1,7 @@
 import { hostname, networkInterfaces } from 'node:os';
+import { type Endpoint, getJson, HttpStatusError } from '../../../common/clients/http-json.js';
+import { listNomad, nomadEndpoint } from '../../../common/clients/nomad.js';
 import { errnoOf, messageOf } from '../../../common/errors.js';
-import { type Endpoint, getJson, HttpStatusError } from '../../../common/http-json.js';
-import { listNomad, nomadEndpoint } from '../../../common/nomad-client.js';
 import type { SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
 import { readVariables } from '../host-files.js';
 import { isUsersOwn, type MatchSegment } from '../place.js';

@@ -1,6 +1,6 @@
+import type { Endpoint } from '../../../common/clients/http-json.js';
+import { nomadEndpoint } from '../../../common/clients/nomad.js';
 import { invalid } from '../../../common/errors.js';
-import type { Endpoint } from '../../../common/http-json.js';
-import { nomadEndpoint } from '../../../common/nomad-client.js';
 import { readTextFile } from '../../../common/text-file.js';
 import type { AggregatorSettings } from '../../settings.js';
 import type { SchedulerEntry } from '../entries.js';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Endpoint } from '../../../../common/clients/http-json.js';
+import { type KubernetesObject, listKubernetes, watchKubernetes } from '../../../../common/clients/kubernetes.js';
 import { messageOf, PoolstatError } from '../../../../common/errors.js';
-import type { Endpoint } from '../../../../common/http-json.js';
-import { type KubernetesObject, listKubernetes, watchKubernetes } from '../../../../common/kubernetes-client.js';
 import { MINUTE_MS, SECOND_MS } from '../../../../common/units.js';
 
 const MAX_OBJECTS = 300_000;

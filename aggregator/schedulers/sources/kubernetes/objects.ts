@@ -3,7 +3,7 @@ import {
   parseQuantity,
   podRequest,
   type PodResourcesSpec,
-} from '../../../../common/kubernetes-client.js';
+} from '../../../../common/clients/kubernetes.js';
 import { DeviceAsk, QueueRecord } from '../../../../proto/generated/poolstat/v1/schedulers.js';
 import { sumOf } from '../../latency.js';
 import { shareOf } from '../queue-share.js';

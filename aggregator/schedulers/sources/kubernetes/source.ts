@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
+import type { Endpoint } from '../../../../common/clients/http-json.js';
+import { inClusterEndpoint, kubeconfigEndpoint } from '../../../../common/clients/kubernetes-config.js';
 import { invalid } from '../../../../common/errors.js';
-import type { Endpoint } from '../../../../common/http-json.js';
-import { inClusterEndpoint, kubeconfigEndpoint } from '../../../../common/kubernetes-client-config.js';
 import type { Observation, Source } from '../source.js';
 import { type Cluster, observePodGroups, observePods } from './cluster.js';
 import { Mirror } from './mirror.js';

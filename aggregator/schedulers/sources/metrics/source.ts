@@ -1,5 +1,5 @@
+import { type Endpoint, getText, HttpStatusError } from '../../../../common/clients/http-json.js';
 import { invalid, messageOf, PoolstatError } from '../../../../common/errors.js';
-import { type Endpoint, getText, HttpStatusError } from '../../../../common/http-json.js';
 import { type Kind, type Observation, shownUrl, type Source } from '../source.js';
 import { readKubeScheduler } from './kube-scheduler.js';
 import { readNomad } from './nomad.js';

@@ -1,5 +1,5 @@
-import { type Endpoint, getJson, HttpStatusError } from '../../../../common/http-json.js';
-import { listNomad } from '../../../../common/nomad-client.js';
+import { type Endpoint, getJson, HttpStatusError } from '../../../../common/clients/http-json.js';
+import { listNomad } from '../../../../common/clients/nomad.js';
 import { shownUrl, type Source } from '../source.js';
 import {
   type AllocationStub,

@@ -1,6 +1,6 @@
-import { PoolstatError } from './errors.js';
+import { PoolstatError } from '../errors.js';
+import { SECOND_MS } from '../units.js';
 import { type CallOptions, type Endpoint, getJson, HttpStatusError, streamLines } from './http-json.js';
-import { SECOND_MS } from './units.js';
 
 export interface KubernetesObject {
   metadata: {

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { temporaryDir } from '../test/support/cleanup.js';
-import { serveHttp, serveJson } from '../test/support/http-server.js';
+import { temporaryDir } from '../../test/support/cleanup.js';
+import { serveHttp, serveJson } from '../../test/support/http-server.js';
 import { getJson, streamLines } from './http-json.js';
-import { listNomad, nomadEndpoint } from './nomad-client.js';
+import { listNomad, nomadEndpoint } from './nomad.js';
 
 test('JSON comes over a Unix socket', async () => {
   const server = await serveJson({ '/a': { name: 'é' } }, join(temporaryDir(), 's'));

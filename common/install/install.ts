@@ -3,11 +3,11 @@ import { chmodSync, existsSync, lstatSync, mkdirSync, readFileSync, renameSync, 
 import { dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
-import { writeFileAtomically } from './data-dir.js';
-import { messageOf, PoolstatError } from './errors.js';
-import { copyPackage } from './install-package.js';
-import { type Daemon, installedPaths } from './install-paths.js';
-import { PACKAGE_ROOT } from './package-info.js';
+import { writeFileAtomically } from '../data-dir.js';
+import { messageOf, PoolstatError } from '../errors.js';
+import { PACKAGE_ROOT } from '../package-info.js';
+import { copyPackage } from './package.js';
+import { type Daemon, installedPaths } from './paths.js';
 
 const START_WITHIN_MS = 180_000;
 /** Marks the files in /usr/local/bin that are ours to replace and remove. */

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { invalid, quote } from './errors.js';
+import { invalid, quote } from '../errors.js';
+import { readTextFile } from '../text-file.js';
 import type { Endpoint } from './http-json.js';
-import { readTextFile } from './text-file.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 

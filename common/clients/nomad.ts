@@ -1,8 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { invalid, PoolstatError, quote } from './errors.js';
+import { invalid, PoolstatError, quote } from '../errors.js';
+import { readTextFile } from '../text-file.js';
 import { type CallOptions, type Endpoint, getJson } from './http-json.js';
-import { readTextFile } from './text-file.js';
 
 /** Each outranks the variable that Nomad's own CLI reads for it. */
 export interface NomadOptions {

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import type { RequestOptions } from 'node:https';
-import { type ErrorCode, errnoOf, messageOf, PoolstatError } from './errors.js';
-import { formatBytes, formatDuration, MIB } from './units.js';
+import { type ErrorCode, errnoOf, messageOf, PoolstatError } from '../errors.js';
+import { formatBytes, formatDuration, MIB } from '../units.js';
 
 /** Where a server is, and how to be trusted by it. */
 export interface Endpoint {

@@ -1,7 +1,7 @@
 import { chmodSync, copyFileSync, cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import { PoolstatError } from './errors.js';
-import { PACKAGE_ROOT } from './package-info.js';
+import { PoolstatError } from '../errors.js';
+import { PACKAGE_ROOT } from '../package-info.js';
 
 interface Manifest {
   bin: Record<string, string>;

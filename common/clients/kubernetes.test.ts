@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { temporaryDir } from '../test/support/cleanup.js';
-import { serveHttp } from '../test/support/http-server.js';
-import { inClusterEndpoint, kubeconfigEndpoint } from './kubernetes-client-config.js';
-import { listKubernetes, parseQuantity, podRequest, watchKubernetes } from './kubernetes-client.js';
+import { temporaryDir } from '../../test/support/cleanup.js';
+import { serveHttp } from '../../test/support/http-server.js';
+import { listKubernetes, parseQuantity, podRequest, watchKubernetes } from './kubernetes.js';
+import { inClusterEndpoint, kubeconfigEndpoint } from './kubernetes-config.js';
 
 const KUBECONFIG = `current-context: two
 contexts:

@@ -2,11 +2,11 @@ import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import type { Command } from 'commander';
 import { isMap, parseDocument, stringify } from 'yaml';
-import type { Daemon } from './install-paths.js';
-import { PACKAGE_ROOT } from './package-info.js';
-import type { SettingsOf, SettingsTable } from './setting-types.js';
-import { flagName, resolveSettings } from './settings.js';
-import { readTextFile } from './text-file.js';
+import { PACKAGE_ROOT } from '../package-info.js';
+import type { SettingsOf, SettingsTable } from '../setting-types.js';
+import { flagName, resolveSettings } from '../settings.js';
+import { readTextFile } from '../text-file.js';
+import type { Daemon } from './paths.js';
 
 export type Changes = Map<string, string | string[]>;
 
