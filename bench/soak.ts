@@ -12,13 +12,13 @@ import { Sender } from '../agent/delivery/sender.js';
 import { Spool } from '../agent/delivery/spool.js';
 import { shardsOf } from '../aggregator/store/keys.js';
 import { ensureRedisServer } from '../cli/fetch-redis.js';
-import { steadyFleet } from '../cli/fleet/fleets.js';
-import { SimulatedNode } from '../cli/fleet/simulated-node.js';
 import { connectionSettings } from '../common/connection.js';
 import { createLogger } from '../common/log.js';
 import { asInteger } from '../common/setting-types.js';
 import { defaultSettings } from '../common/settings.js';
 import { DAY_MS, floorTo, HOUR_MS, KIB, MIB, MINUTE_MS } from '../common/units.js';
+import { steadyFleet } from '../simulator/fleets.js';
+import { SimulatedNode } from '../simulator/simulated-node.js';
 
 /** Nodes report in a short burst at each step. Most allocations have been replaced from one to the next. */
 const STEP_MS = 8 * HOUR_MS;

@@ -8,10 +8,10 @@ import { stopRequested } from '../../common/program.js';
 import { asAddress, asInteger, list, optional, toggle, value } from '../../common/setting-types.js';
 import { addSettings, resolveSettings } from '../../common/settings.js';
 import { SECOND_MS } from '../../common/units.js';
-import { planCadence } from '../fleet/cadence.js';
-import { FleetSender } from '../fleet/fleet-sender.js';
-import { steadyFleet } from '../fleet/fleets.js';
-import { fleetSettings } from '../fleet/settings.js';
+import { planCadence } from '../../simulator/cadence.js';
+import { FleetSender } from '../../simulator/fleet-sender.js';
+import { steadyFleet } from '../../simulator/fleets.js';
+import { fleetSettings } from '../../simulator/settings.js';
 import { clientSettings } from '../settings.js';
 import { counted } from '../views/words.js';
 

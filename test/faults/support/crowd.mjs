@@ -2,11 +2,11 @@
 import { setInterval } from 'node:timers';
 import { GeneratedLog } from '../../../dist/agent/delivery/generated-log.js';
 import { Sender } from '../../../dist/agent/delivery/sender.js';
-import { steadyFleet } from '../../../dist/cli/fleet/fleets.js';
-import { SimulatedNode } from '../../../dist/cli/fleet/simulated-node.js';
 import { connectionSettings } from '../../../dist/common/connection.js';
 import { silentLogger } from '../../../dist/common/log.js';
 import { defaultSettings } from '../../../dist/common/settings.js';
+import { steadyFleet } from '../../../dist/simulator/fleets.js';
+import { SimulatedNode } from '../../../dist/simulator/simulated-node.js';
 
 const INTERVAL_MS = 10_000;
 const [port, count, backlog, seed] = process.argv.slice(2).map(Number);

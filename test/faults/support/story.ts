@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { chance, mixText } from '../../../cli/fleet/random.js';
+import { chance, mixText } from '../../../simulator/random.js';
 import type { ScriptedAgent } from './agent-process.js';
 import type { Site } from './site.js';
 

@@ -1,10 +1,10 @@
-import { DAY_MS, HOUR_MS, MIB, MINUTE_MS } from '../../common/units.js';
+import { DAY_MS, HOUR_MS, MIB, MINUTE_MS } from '../common/units.js';
 import {
   type Backlog,
   type LatencyIncrease,
   SchedulerRecord,
   WaitingJob,
-} from '../../proto/generated/poolstat/v1/schedulers.js';
+} from '../proto/generated/poolstat/v1/schedulers.js';
 import { chance, drift, mix, mixText } from './random.js';
 
 const BOUNDS_SECONDS = Array.from({ length: 23 }, (_, power) => 0.001 * 2 ** power);

@@ -1,4 +1,4 @@
-import { floorTo, MINUTE_MS } from '../../common/units.js';
+import { floorTo, MINUTE_MS } from '../common/units.js';
 
 /** When each report of a simulated node ends. Sequence 0 ends where the history starts. */
 export interface Cadence {

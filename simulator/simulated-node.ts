@@ -1,4 +1,4 @@
-import { DAY_MS, GIB, HOUR_MS, MIB, MINUTE_MS, SECOND_MS } from '../../common/units.js';
+import { DAY_MS, GIB, HOUR_MS, MIB, MINUTE_MS, SECOND_MS } from '../common/units.js';
 import {
   AllocationFacts,
   type AllocationSample,
@@ -8,7 +8,7 @@ import {
   Facts,
   type HostSample,
   type Report,
-} from '../../proto/generated/poolstat/v1/report.js';
+} from '../proto/generated/poolstat/v1/report.js';
 import { DEVICES_PER_NODE } from './hardware.js';
 import { covers, type NodePlan, type Run, Schedule } from './plan.js';
 import { chance, drift, mix, uuidOf } from './random.js';

@@ -1,4 +1,4 @@
-import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../common/units.js';
+import { DAY_MS, HOUR_MS, MINUTE_MS } from '../common/units.js';
 import { chance, drift, mix } from './random.js';
 
 export type Behaviour = 'training' | 'serving' | 'notebook' | 'batch';

@@ -1,4 +1,4 @@
-import { GIB, HOUR_MS, MINUTE_MS } from '../../common/units.js';
+import { GIB, HOUR_MS, MINUTE_MS } from '../common/units.js';
 import { HARDWARE } from './hardware.js';
 import { type Lane, type NodePlan, planNode, planRun, type Run, type Runtime, type Span } from './plan.js';
 import { mixText } from './random.js';

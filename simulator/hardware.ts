@@ -1,4 +1,4 @@
-import { GIB } from '../../common/units.js';
+import { GIB } from '../common/units.js';
 
 export const DEVICES_PER_NODE = 8;
 

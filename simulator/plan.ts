@@ -1,5 +1,5 @@
-import { GIB, HOUR_MS, MINUTE_MS } from '../../common/units.js';
-import type { Fault } from '../../proto/generated/poolstat/v1/report.js';
+import { GIB, HOUR_MS, MINUTE_MS } from '../common/units.js';
+import type { Fault } from '../proto/generated/poolstat/v1/report.js';
 import type { Hardware } from './hardware.js';
 import { chance, hexOf, mix, mixText, pick, uuidOf } from './random.js';
 import { type Behaviour, type Workload, WORKLOADS } from './workloads.js';

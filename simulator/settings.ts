@@ -1,6 +1,6 @@
-import { checkPoolName } from '../../common/names.js';
-import { asDurationMs, asInteger, value } from '../../common/setting-types.js';
-import { HOUR_MS, MINUTE_MS, SECOND_MS } from '../../common/units.js';
+import { checkPoolName } from '../common/names.js';
+import { asDurationMs, asInteger, value } from '../common/setting-types.js';
+import { HOUR_MS, MINUTE_MS, SECOND_MS } from '../common/units.js';
 
 /** What `demo` and `simulate` share. */
 export const fleetSettings = {

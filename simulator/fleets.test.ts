@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { DAY_MS, MINUTE_MS } from '../../common/units.js';
+import { DAY_MS, MINUTE_MS } from '../common/units.js';
 import { planCadence } from './cadence.js';
 import { demoFleet, steadyFleet } from './fleets.js';
 import { SimulatedNode } from './simulated-node.js';
