@@ -4,16 +4,16 @@ import { probeRoutes } from './api/probes.js';
 import { queryServices } from './api/query-services.js';
 import { authFeature } from './auth/feature.js';
 import { backupFeature } from './backup/feature.js';
+import { foldTask } from './compaction/fold-task.js';
+import { deriveTask } from './compaction/node-task.js';
 import type { Context, Feature } from './context.js';
-import { deriveTask } from './derive/task.js';
 import { groupsFeature } from './groups/feature.js';
 import { ingestFeature } from './ingest/feature.js';
 import { integrationsFeature } from './integrations/feature.js';
-import { foldTask } from './rollup/task.js';
+import { trimTask } from './retention/trim-task.js';
 import { schedulersFeature } from './schedulers/feature.js';
 import { silentNodesTask } from './upkeep/silent-nodes.js';
 import { storeHealthTask } from './upkeep/store-health.js';
-import { trimTask } from './upkeep/trim.js';
 import { webFeature } from './web/feature.js';
 
 /** Every part of the aggregator. */

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sendingSpreadMs } from '../agent/schedule.js';
-import { DERIVE_AFTER_MS } from '../aggregator/derive/schedule.js';
+import { DERIVE_AFTER_MS } from '../aggregator/compaction/schedule.js';
 import { floorTo } from '../common/units.js';
 import { fleetOf } from './fleet.js';
 import type { LoadAgent } from './load-agent.js';

@@ -1,7 +1,7 @@
 import { oneOf } from '../../common/errors.js';
 import type { Context } from '../context.js';
+import { MONITOR_METRICS } from '../model/buckets/metrics.js';
 import { type MonitorReading, readMonitor } from '../queries/monitor.js';
-import { MONITOR_METRICS } from '../rollup/metrics.js';
 import { PERIODS_SECONDS } from '../store/buckets.js';
 import { modelArtsRoute, poolOfPath } from './modelarts-route.js';
 import { queryParameter, type Route } from './route.js';

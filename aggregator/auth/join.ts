@@ -10,11 +10,11 @@ import type {
   JoinToken,
 } from '../../proto/generated/poolstat/v1/keys.js';
 import type { Context } from '../context.js';
+import { readyForMs } from '../model/node-status.js';
 import { ApiKeyStore, type KeyRecord } from '../store/api-keys.js';
 import type { NodeRecord } from '../store/directory.js';
 import { type JoinTokenRecord, JoinTokenStore } from '../store/join-tokens.js';
 import { shardOf } from '../store/keys.js';
-import { readyForMs } from '../totals/node-status.js';
 import { endOf, unauthenticated } from './authenticator.js';
 import { checkRoom, checkTtl, poolWithin, recordChange, revokeKeysOfNode } from './keys.js';
 import { type Caller, seesPool } from './permissions.js';

@@ -1,5 +1,5 @@
 import { GroupDefinition } from '../../proto/generated/poolstat/v1/groups.js';
-import { DEFAULT_GROUP } from '../totals/policy.js';
+import { DEFAULT_GROUP } from '../model/policy.js';
 import type { Findings, Path } from './findings.js';
 import * as formats from './formats.js';
 import { attempt, boolean, choice, integer, isObject, listOf, matching, type Reader, record, text } from './readers.js';

@@ -2,7 +2,7 @@
 import { invalid, quote } from '../../common/errors.js';
 import { asBoolean } from '../../common/setting-types.js';
 import { KIB, MINUTE_MS, parseDurationMs } from '../../common/units.js';
-import { DEFAULT_GROUP } from '../totals/policy.js';
+import { DEFAULT_GROUP } from '../model/policy.js';
 import { parseCron } from './cron.js';
 import { formatted, isObject, type Reader, scalarText, unwrapJson, wholeNumber } from './readers.js';
 

@@ -1,12 +1,12 @@
 import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import type { GroupUse } from '../../proto/generated/poolstat/v1/groups.js';
 import type { Context } from '../context.js';
-import { BUCKET_SCALE } from '../rollup/fold.js';
-import { GROUP_METRICS } from '../rollup/metrics.js';
-import { statisticsAt } from '../rollup/statistics.js';
+import { BUCKET_SCALE } from '../model/buckets/fold.js';
+import { GROUP_METRICS } from '../model/buckets/metrics.js';
+import { GROUP_ROW_PREFIX, GroupSum, POOL_ROW, SLOT_MS } from '../model/buckets/slot-sums.js';
+import { statisticsAt } from '../model/buckets/statistics.js';
 import type { Bucket } from '../store/buckets.js';
 import type { PoolRecord } from '../store/pools.js';
-import { GROUP_ROW_PREFIX, GroupSum, POOL_ROW, SLOT_MS } from '../totals/slot-sums.js';
 import { MAX_AUTO_STOP_MINUTES } from './formats.js';
 
 /** Sleeping processes use a little. */

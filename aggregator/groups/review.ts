@@ -1,6 +1,6 @@
 /** Checks between fields and between groups. Only a loop or a repeated name is an error, so that any real response imports. */
 import { floorTo, HOUR_MS, SECOND_MS } from '../../common/units.js';
-import { DEFAULT_GROUP } from '../totals/policy.js';
+import { DEFAULT_GROUP } from '../model/policy.js';
 import { parseCron } from './cron.js';
 import { acuOf, type Definition, type Given, type PlanRule, usersOf } from './definition.js';
 import type { Findings, Path } from './findings.js';

@@ -1,4 +1,4 @@
-import { DEFAULT_GROUP, type GroupRule } from '../totals/policy.js';
+import { DEFAULT_GROUP, type GroupRule } from '../model/policy.js';
 import { type Definition, sameName, usersOf } from './definition.js';
 
 /** One hand-over, wherever it is written. `index` is its place in its holder's Rules. */

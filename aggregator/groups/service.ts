@@ -16,9 +16,9 @@ import {
 import { defineService, type Service } from '../api/service.js';
 import type { Caller } from '../auth/permissions.js';
 import type { Context } from '../context.js';
+import { DEFAULT_GROUP } from '../model/policy.js';
 import { coverageOf } from '../queries/coverage.js';
 import { onePool, poolsInScope, rangeOf } from '../queries/scope.js';
-import { DEFAULT_GROUP } from '../totals/policy.js';
 import { timePlanOf } from './budget.js';
 import { fromMessage, readDefinition, sameName } from './definition.js';
 import { formatDocument, type GroupsDocument, parseDocument } from './document.js';

@@ -1,8 +1,8 @@
 import { PoolstatError } from '../../common/errors.js';
+import { DEFAULT_GROUP } from '../model/policy.js';
 import { notFound } from '../queries/scope.js';
 import type { PoolConfig } from '../store/policies.js';
 import type { PoolRecord } from '../store/pools.js';
-import { DEFAULT_GROUP } from '../totals/policy.js';
 import { defaultDefinition, type Definition, sameName } from './definition.js';
 
 export const GROUP_FORMAT = 1;

@@ -1,12 +1,12 @@
 import { addKnown, MIB } from '../../common/units.js';
 import type { GroupUse } from '../../proto/generated/poolstat/v1/groups.js';
 import type { Context } from '../context.js';
+import { toAcu } from '../model/buckets/metrics.js';
+import { GROUP_ROW_PREFIX, GroupSum, slotSums } from '../model/buckets/slot-sums.js';
+import { addRow, type Tally } from '../model/tally.js';
 import { currentNodes, nodeTotals } from '../queries/current.js';
 import { nodesOf } from '../queries/scope.js';
-import { toAcu } from '../rollup/metrics.js';
 import type { PoolRecord } from '../store/pools.js';
-import { GROUP_ROW_PREFIX, GroupSum, slotSums } from '../totals/slot-sums.js';
-import { addRow, type Tally } from '../totals/tally.js';
 
 /** What a pool's nodes have, as last known, so that a silent one does not shrink it. Unknown until one has reported. */
 export interface Capacity {

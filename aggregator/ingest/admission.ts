@@ -6,10 +6,10 @@ import type { Call } from '../api/service.js';
 import { bindToNode } from '../auth/authenticator.js';
 import { type Caller, may, seesPool } from '../auth/permissions.js';
 import type { Context } from '../context.js';
+import { readyForMs } from '../model/node-status.js';
 import { ApiKeyStore } from '../store/api-keys.js';
 import type { NodeRecord } from '../store/directory.js';
 import { shardOf } from '../store/keys.js';
-import { readyForMs } from '../totals/node-status.js';
 import { LIMITS } from './limits.js';
 
 export function retiredError(node: string): PoolstatError {

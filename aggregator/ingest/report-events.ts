@@ -2,7 +2,7 @@ import { formatDuration } from '../../common/units.js';
 import type { DeviceHolding } from '../../proto/generated/poolstat/store/v1/store.js';
 import { Event } from '../../proto/generated/poolstat/v1/events.js';
 import type { Fault, Sample } from '../../proto/generated/poolstat/v1/report.js';
-import type { NodeAccount } from '../totals/account.js';
+import type { NodeAccount } from '../model/totals/account.js';
 
 /** Which report something came in. An event's id is made from it, so a replay gives the same ids. */
 export interface Origin {

@@ -1,8 +1,8 @@
 import type { Coverage } from '../../proto/generated/poolstat/v1/usage.js';
 import type { Context } from '../context.js';
+import { type NodeStatus, readyForMs, statusOf } from '../model/node-status.js';
 import type { NodeRecord } from '../store/directory.js';
 import type { PoolRecord } from '../store/pools.js';
-import { type NodeStatus, readyForMs, statusOf } from '../totals/node-status.js';
 
 interface Roll {
   active: Map<string, NodeRecord>;

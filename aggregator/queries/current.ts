@@ -3,11 +3,11 @@ import { DeliveryCounts, Node } from '../../proto/generated/poolstat/v1/nodes.js
 import { Facts, Sample } from '../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../proto/known-facts.js';
 import type { Context } from '../context.js';
+import type { NodeStatus } from '../model/node-status.js';
+import { accountNode, emptyDeviceCounts, type NodeAccount } from '../model/totals/account.js';
 import type { NodeRecord } from '../store/directory.js';
 import type { PoolRecord } from '../store/pools.js';
 import type { View } from '../store/views.js';
-import { accountNode, emptyDeviceCounts, type NodeAccount } from '../totals/account.js';
-import type { NodeStatus } from '../totals/node-status.js';
 import { statusAt } from './coverage.js';
 import type { PlacedNode } from './scope.js';
 

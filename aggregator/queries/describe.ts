@@ -3,10 +3,10 @@ import type { Allocation } from '../../proto/generated/poolstat/v1/allocations.j
 import type { Device, DeviceCell } from '../../proto/generated/poolstat/v1/devices.js';
 import type { DeviceSample } from '../../proto/generated/poolstat/v1/report.js';
 import { type Caller, seesNamespace } from '../auth/permissions.js';
-import { type DeviceAccount, type Holder, reservedMhzOf } from '../totals/account.js';
-import { memoryInUseBytes, UNKNOWN_USAGE } from '../totals/cgroup-usage.js';
-import { toDeviceStats, toResourceUsage } from '../totals/resource-usage.js';
-import { reportedCell } from '../totals/summary.js';
+import { type DeviceAccount, type Holder, reservedMhzOf } from '../model/totals/account.js';
+import { memoryInUseBytes, UNKNOWN_USAGE } from '../model/totals/cgroup-usage.js';
+import { toDeviceStats, toResourceUsage } from '../model/totals/resource-usage.js';
+import { reportedCell } from '../model/totals/summary.js';
 import { currentCell, type CurrentNode } from './current.js';
 
 /** The node's allocations that the caller may see. */

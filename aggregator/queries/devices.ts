@@ -19,8 +19,8 @@ import type {
 } from '../../proto/generated/poolstat/v1/devices.js';
 import type { Call } from '../api/service.js';
 import type { Context } from '../context.js';
-import { countDevices } from '../totals/account.js';
-import { matchesModel } from '../totals/prices.js';
+import { matchesModel } from '../model/prices.js';
+import { countDevices } from '../model/totals/account.js';
 import { coverageOf } from './coverage.js';
 import { briefNodes, type CurrentNode, currentNodes } from './current.js';
 import { describeCell, describeDevice } from './describe.js';

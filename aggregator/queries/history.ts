@@ -12,8 +12,8 @@ import type { AllocationRecord } from '../../proto/generated/poolstat/v1/jobs.js
 import type { Call } from '../api/service.js';
 import { type Caller, seesPool } from '../auth/permissions.js';
 import type { Context } from '../context.js';
-import { NODE_ENTITY } from '../derive/block.js';
-import { ALLOCATION_COLUMNS, DEVICE_COLUMNS, NODE_COLUMNS } from '../derive/columns.js';
+import { NODE_ENTITY } from '../model/history/block.js';
+import { ALLOCATION_COLUMNS, DEVICE_COLUMNS, NODE_COLUMNS } from '../model/history/columns.js';
 import type { NodeRecord } from '../store/directory.js';
 import { shardOf } from '../store/keys.js';
 import type { PoolRecord } from '../store/pools.js';

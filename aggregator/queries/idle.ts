@@ -8,7 +8,7 @@ import type {
 import type { Call } from '../api/service.js';
 import { seesNamespace } from '../auth/permissions.js';
 import type { Context } from '../context.js';
-import { priceAt } from '../totals/prices.js';
+import { priceAt } from '../model/prices.js';
 import { coverageOf } from './coverage.js';
 import { currentNodes } from './current.js';
 import { deriveNode } from './records.js';

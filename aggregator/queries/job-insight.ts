@@ -1,7 +1,7 @@
 import { formatBytes, MIB } from '../../common/units.js';
 import type { Advice, JobDevice, Outlier } from '../../proto/generated/poolstat/v1/jobs.js';
-import type { AllocationLedger } from '../derive/allocation-ledger.js';
-import { LedgerSum } from '../derive/ledger-sums.js';
+import type { AllocationLedger } from '../model/ledger/allocation-ledger.js';
+import { LedgerSum } from '../model/ledger/ledger-sums.js';
 
 /** A job whose typical device does less than this has no pace for another to lag behind. */
 const WORKING_PERCENT = 20;

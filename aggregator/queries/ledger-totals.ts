@@ -1,6 +1,6 @@
 import { HOUR_MS } from '../../common/units.js';
 import type { DeviceHours, LedgerTotals } from '../../proto/generated/poolstat/v1/usage.js';
-import { LedgerSum } from '../derive/ledger-sums.js';
+import { LedgerSum } from '../model/ledger/ledger-sums.js';
 
 const MIB_SECONDS_PER_GIB_HOUR = 1024 * 3600;
 const JOULES_PER_KWH = 3_600_000;

@@ -13,8 +13,8 @@ import type {
 import type { Call } from '../api/service.js';
 import { revokeKeysOfNode } from '../auth/keys.js';
 import type { Context } from '../context.js';
+import { summarize } from '../model/totals/summary.js';
 import { NODE_STATES } from '../store/directory.js';
-import { summarize } from '../totals/summary.js';
 import { coverageOf, coverageOfNode } from './coverage.js';
 import { currentNode, nodeTotals, toNode } from './current.js';
 import { describeAllocation, describeDevice, visibleAllocations } from './describe.js';

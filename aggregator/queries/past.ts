@@ -1,14 +1,14 @@
 import { HOUR_MS } from '../../common/units.js';
 import type { Point, Series } from '../../proto/generated/poolstat/v1/usage.js';
 import type { Context } from '../context.js';
-import { BLOCK_REPORTS, decodeBlock, type Entity } from '../derive/block.js';
-import { type Column, fromSteps } from '../derive/columns.js';
-import { decodePoints, pointsOf, TIERS } from '../derive/tiers.js';
 import { LIMITS } from '../ingest/limits.js';
-import { statisticsAt } from '../rollup/statistics.js';
+import { statisticsAt } from '../model/buckets/statistics.js';
+import { BLOCK_REPORTS, decodeBlock, type Entity } from '../model/history/block.js';
+import { type Column, fromSteps } from '../model/history/columns.js';
+import { decodePoints, pointsOf, TIERS } from '../model/history/tiers.js';
+import { cutoffsAt } from '../retention/trim-task.js';
 import { shardOf } from '../store/keys.js';
 import type { PoolRecord } from '../store/pools.js';
-import { cutoffsAt } from '../upkeep/trim.js';
 import { deriveNode } from './records.js';
 import type { Range } from './scope.js';
 

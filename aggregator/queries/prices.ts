@@ -8,7 +8,7 @@ import type {
 import type { Call } from '../api/service.js';
 import { authorizeAllPools } from '../auth/permissions.js';
 import type { Context } from '../context.js';
-import { addPrice, type StoredPrice, toDate } from '../totals/prices.js';
+import { addPrice, type StoredPrice, toDate } from '../model/prices.js';
 import { compareText } from './paging.js';
 
 function toPrices(stored: StoredPrice[]): Price[] {

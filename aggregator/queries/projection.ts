@@ -1,16 +1,16 @@
 import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../common/units.js';
-import { BLOCK_REPORTS } from '../derive/block.js';
+import { DERIVE_AFTER_MS } from '../compaction/schedule.js';
+import { SLOT_MS } from '../model/buckets/slot-sums.js';
+import { BLOCK_REPORTS } from '../model/history/block.js';
 import {
   ALLOCATION_COLUMNS,
   DEVICE_COLUMNS,
   NODE_COLUMNS,
   TIERED_DEVICE_COLUMNS,
   TIERED_NODE_COLUMNS,
-} from '../derive/columns.js';
-import { LEDGER_STEP_MS } from '../derive/ledger-sums.js';
-import { DERIVE_AFTER_MS } from '../derive/schedule.js';
+} from '../model/history/columns.js';
+import { LEDGER_STEP_MS } from '../model/ledger/ledger-sums.js';
 import type { AggregatorSettings } from '../settings.js';
-import { SLOT_MS } from '../totals/slot-sums.js';
 
 /** What each thing takes in Redis, rounded up from the benchmark's measurements on busy nodes. */
 const BYTES = {

@@ -3,11 +3,11 @@ import { MIB, scaleKnown } from '../../common/units.js';
 import type { AllocationRecord } from '../../proto/generated/poolstat/v1/jobs.js';
 import { type Caller, seesNamespace } from '../auth/permissions.js';
 import type { Context } from '../context.js';
-import type { AllocationLedger } from '../derive/allocation-ledger.js';
-import { type Derivation, derive } from '../derive/derive.js';
+import { type Derivation, derive } from '../model/compact.js';
+import type { AllocationLedger } from '../model/ledger/allocation-ledger.js';
+import { statusOf } from '../model/node-status.js';
 import { type Shard, shardOf, shardsOf } from '../store/keys.js';
 import type { PoolRecord } from '../store/pools.js';
-import { statusOf } from '../totals/node-status.js';
 import { toLedgerTotals } from './ledger-totals.js';
 import type { Range } from './scope.js';
 

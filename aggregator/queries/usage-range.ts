@@ -1,5 +1,5 @@
 import { DAY_MS, floorTo } from '../../common/units.js';
-import { LEDGER_STEP_MS } from '../derive/ledger-sums.js';
+import { LEDGER_STEP_MS } from '../model/ledger/ledger-sums.js';
 import type { LedgerRange } from '../store/derived.js';
 import type { Range } from './scope.js';
 

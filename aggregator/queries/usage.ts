@@ -5,13 +5,13 @@ import type { GetUsageRequest, GetUsageResponse, UsageRow } from '../../proto/ge
 import type { Call } from '../api/service.js';
 import { seesNamespace, seesPool } from '../auth/permissions.js';
 import type { Context } from '../context.js';
-import { derive } from '../derive/derive.js';
-import { type LedgerKey, LedgerSum } from '../derive/ledger-sums.js';
 import { LIMITS } from '../ingest/limits.js';
+import { derive } from '../model/compact.js';
+import { type LedgerKey, LedgerSum } from '../model/ledger/ledger-sums.js';
+import { checkPrice, priceAt, type StoredPrice, toDate } from '../model/prices.js';
+import { addInto, addRow, type Tally } from '../model/tally.js';
+import { cutoffsAt } from '../retention/trim-task.js';
 import { type Shard, shardsOf } from '../store/keys.js';
-import { checkPrice, priceAt, type StoredPrice, toDate } from '../totals/prices.js';
-import { addInto, addRow, type Tally } from '../totals/tally.js';
-import { cutoffsAt } from '../upkeep/trim.js';
 import { matchesFilters } from './allocations.js';
 import { coverageOf } from './coverage.js';
 import { toDeviceHours, toLedgerTotals } from './ledger-totals.js';

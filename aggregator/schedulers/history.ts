@@ -8,10 +8,10 @@ import {
 import type { Series } from '../../proto/generated/poolstat/v1/usage.js';
 import type { Call } from '../api/service.js';
 import type { Context } from '../context.js';
+import { addInto } from '../model/tally.js';
 import { coverageOf } from '../queries/coverage.js';
 import { compareText } from '../queries/paging.js';
 import { notFound, onePool, rangeOf } from '../queries/scope.js';
-import { addInto } from '../totals/tally.js';
 import { BACKLOG_FIELDS, figuresOf, sumBacklogs, sumKnown } from './backlog.js';
 import { schedulersOf } from './current.js';
 import { MEASURES, sumOf, tidy } from './latency.js';

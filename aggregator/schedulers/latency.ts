@@ -1,5 +1,5 @@
 import { Latency, type LatencyIncrease } from '../../proto/generated/poolstat/v1/schedulers.js';
-import { addInto } from '../totals/tally.js';
+import { addInto } from '../model/tally.js';
 
 export const MEASURES = ['job', 'pod', 'attempt', 'cycle', 'phase'] as const;
 export type Measure = (typeof MEASURES)[number];

@@ -1,6 +1,7 @@
 import { floorTo, HOUR_MS, SECOND_MS } from '../../common/units.js';
 import type { SchedulerRecord } from '../../proto/generated/poolstat/v1/schedulers.js';
 import type { Context } from '../context.js';
+import { addRow, Tallies, type Tally } from '../model/tally.js';
 import type { Range } from '../queries/scope.js';
 import {
   SCHEDULER_STEPS_SECONDS,
@@ -8,7 +9,6 @@ import {
   SchedulerStore,
   type SchedulerUpdate,
 } from '../store/schedulers.js';
-import { addRow, Tallies, type Tally } from '../totals/tally.js';
 import { fromRows, type Stretch, toRows } from './rows.js';
 
 const MAX_POINTS = 400;

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { KIB, MINUTE_MS } from '../../common/units.js';
 import { Backlog, type LatencyIncrease, type SchedulerRecord } from '../../proto/generated/poolstat/v1/schedulers.js';
-import { addRow, type Tally } from '../totals/tally.js';
+import { addRow, type Tally } from '../model/tally.js';
 import { BACKLOG_FIELDS } from './backlog.js';
 import { attemptFromStages } from './latency.js';
 

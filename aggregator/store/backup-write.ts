@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { invalid, PoolstatError, quote } from '../../common/errors.js';
 import type { BackupEntry } from '../../proto/generated/poolstat/v1/backup.js';
+import { toBuffer } from '../model/packing.js';
 import { isCredential, isMerged, mergeCredentials } from './backup-credentials.js';
 import { GLOBAL_PREFIX, isTransient, listKeys, RESTORING_KEY, scopeOf, SCRATCH_PREFIX } from './backup-keys.js';
 import { globalKey, KEY_PREFIX } from './keys.js';
-import { toBuffer } from './packing.js';
 import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';
 

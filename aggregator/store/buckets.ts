@@ -1,5 +1,5 @@
 import { MINUTE_MS } from '../../common/units.js';
-import { Tallies, type Tally } from '../totals/tally.js';
+import { Tallies, type Tally } from '../model/tally.js';
 import { poolKey, type Shard, type Sharded, shardsOf } from './keys.js';
 import type { Lease } from './leases.js';
 import type { RedisClient } from './redis.js';

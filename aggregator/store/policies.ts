@@ -1,4 +1,4 @@
-import { DEFAULT_POLICY, type Policy } from '../totals/policy.js';
+import { DEFAULT_POLICY, type Policy } from '../model/policy.js';
 import { globalKey } from './keys.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';

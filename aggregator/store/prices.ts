@@ -1,4 +1,4 @@
-import type { StoredPrice } from '../totals/prices.js';
+import type { StoredPrice } from '../model/prices.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';
 

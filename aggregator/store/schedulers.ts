@@ -1,7 +1,7 @@
 import { PoolstatError } from '../../common/errors.js';
 import { SchedulerRecord, type WaitingJob } from '../../proto/generated/poolstat/v1/schedulers.js';
 import { encode } from '../../proto/rpc.js';
-import type { Tallies } from '../totals/tally.js';
+import type { Tallies } from '../model/tally.js';
 import { poolKey } from './keys.js';
 import type { Lease } from './leases.js';
 import type { RedisClient } from './redis.js';

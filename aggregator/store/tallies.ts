@@ -1,5 +1,5 @@
-import type { Tallies, Tally } from '../totals/tally.js';
-import { pack, unpack } from './packing.js';
+import { pack, unpack } from '../model/packing.js';
+import type { Tallies, Tally } from '../model/tally.js';
 import type { Transaction } from './transaction.js';
 
 /** A member begins with its time: ZADD would merge the equal tallies of two times. */

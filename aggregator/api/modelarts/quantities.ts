@@ -1,6 +1,6 @@
 import { KIB } from '../../../common/units.js';
 import type { DeviceFacts, Resources } from '../../../proto/generated/poolstat/v1/report.js';
-import type { NodeAccount } from '../../totals/account.js';
+import type { NodeAccount } from '../../model/totals/account.js';
 
 /** Amounts of devices, by a resource's name or a model's. */
 export class DeviceAmounts {

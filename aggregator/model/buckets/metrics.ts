@@ -1,5 +1,5 @@
-import { MIB } from '../../common/units.js';
-import { GroupSum, PoolSum } from '../totals/slot-sums.js';
+import { MIB } from '../../../common/units.js';
+import { GroupSum, PoolSum } from './slot-sums.js';
 
 /** A value of one slot, worked out from its sums. The order of each list below is stored, so only add to the end. */
 export interface Metric {

@@ -1,7 +1,7 @@
-import { scaleKnown } from '../../common/units.js';
-import type { DeviceCell } from '../../proto/generated/poolstat/v1/devices.js';
-import type { Node } from '../../proto/generated/poolstat/v1/nodes.js';
-import type { Resources, Sample, SchedulingFacts } from '../../proto/generated/poolstat/v1/report.js';
+import { scaleKnown } from '../../../common/units.js';
+import type { DeviceCell } from '../../../proto/generated/poolstat/v1/devices.js';
+import type { Node } from '../../../proto/generated/poolstat/v1/nodes.js';
+import type { Resources, Sample, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceAccount, NodeAccount } from './account.js';
 import { diskBytes, hostMemoryUsedBytes, usedPercent } from './host.js';
 import { allocatedResourceUsage } from './resource-usage.js';

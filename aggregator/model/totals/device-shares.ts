@@ -1,5 +1,5 @@
-import { addKnown } from '../../common/units.js';
-import type { DeviceFacts, DeviceProcess, DeviceSample } from '../../proto/generated/poolstat/v1/report.js';
+import { addKnown } from '../../../common/units.js';
+import type { DeviceFacts, DeviceProcess, DeviceSample } from '../../../proto/generated/poolstat/v1/report.js';
 
 export type Activity = 'busy' | 'idle' | 'unknown';
 

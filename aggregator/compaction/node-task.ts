@@ -1,9 +1,9 @@
 import { setImmediate as yieldTurn } from 'node:timers/promises';
 import type { Context, Task } from '../context.js';
+import { derive } from '../model/compact.js';
+import type { Policy } from '../model/policy.js';
 import type { DerivedWrite, Tail } from '../store/derived.js';
 import { type Shard, shardsOf } from '../store/keys.js';
-import type { Policy } from '../totals/policy.js';
-import { derive } from './derive.js';
 import { DERIVE_AFTER_MS, DERIVE_BATCH_REPORTS } from './schedule.js';
 
 const NODES_PER_WRITE = 8;

@@ -6,10 +6,10 @@ import { encode } from '../../proto/rpc.js';
 import { Session } from '../ingest/session.js';
 import type { Standing } from '../store/commits.js';
 import type { Tail } from '../store/derived.js';
-import { pack } from '../store/packing.js';
-import { addInto, Tallies } from '../totals/tally.js';
-import { derive } from './derive.js';
-import { LedgerSum } from './ledger-sums.js';
+import { derive } from './compact.js';
+import { LedgerSum } from './ledger/ledger-sums.js';
+import { pack } from './packing.js';
+import { addInto, Tallies } from './tally.js';
 
 const START_MS = Date.UTC(2026, 0, 1, 23, 50);
 const NOW = { nowMs: START_MS + 86_400_000, lateHorizonMs: 4 * 86_400_000, policies: [], maintenanceSinceMs: Infinity };

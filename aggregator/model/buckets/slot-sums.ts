@@ -1,8 +1,8 @@
-import { floorTo, MIB } from '../../common/units.js';
-import type { NodeAccount } from './account.js';
-import { memoryInUseBytes } from './cgroup-usage.js';
-import { diskBytes, hostMemoryUsedBytes } from './host.js';
-import type { Tally } from './tally.js';
+import { floorTo, MIB } from '../../../common/units.js';
+import type { Tally } from '../tally.js';
+import type { NodeAccount } from '../totals/account.js';
+import { memoryInUseBytes } from '../totals/cgroup-usage.js';
+import { diskBytes, hostMemoryUsedBytes } from '../totals/host.js';
 
 export const SLOT_MS = 10_000;
 

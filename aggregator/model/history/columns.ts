@@ -1,5 +1,5 @@
-import { KIB, MIB, scaleKnown } from '../../common/units.js';
-import type { CgroupUsage, DeviceSample } from '../../proto/generated/poolstat/v1/report.js';
+import { KIB, MIB, scaleKnown } from '../../../common/units.js';
+import type { CgroupUsage, DeviceSample } from '../../../proto/generated/poolstat/v1/report.js';
 import type { NodeAccount } from '../totals/account.js';
 import { memoryNeededBytes } from '../totals/cgroup-usage.js';
 import { diskBytes, hostMemoryUsedBytes } from '../totals/host.js';

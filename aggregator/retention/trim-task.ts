@@ -1,6 +1,6 @@
 import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import type { Context, Task } from '../context.js';
-import { derive } from '../derive/derive.js';
+import { derive } from '../model/compact.js';
 import type { AggregatorSettings } from '../settings.js';
 import { GLOBAL_SCOPE } from '../store/events.js';
 import { globalKey, type Shard, shardsOf } from '../store/keys.js';

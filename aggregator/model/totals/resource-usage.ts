@@ -1,6 +1,6 @@
-import { addKnown, scaleKnown } from '../../common/units.js';
-import type { CgroupUsage } from '../../proto/generated/poolstat/v1/report.js';
-import type { DeviceStats, ResourceUsage } from '../../proto/generated/poolstat/v1/usage.js';
+import { addKnown, scaleKnown } from '../../../common/units.js';
+import type { CgroupUsage } from '../../../proto/generated/poolstat/v1/report.js';
+import type { DeviceStats, ResourceUsage } from '../../../proto/generated/poolstat/v1/usage.js';
 import type { Holding, NodeAccount } from './account.js';
 import { addUsage, NO_USAGE, UNKNOWN_USAGE } from './cgroup-usage.js';
 

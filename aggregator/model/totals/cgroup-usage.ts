@@ -1,5 +1,5 @@
-import { addKnown } from '../../common/units.js';
-import type { AllocationSample, CgroupUsage } from '../../proto/generated/poolstat/v1/report.js';
+import { addKnown } from '../../../common/units.js';
+import type { AllocationSample, CgroupUsage } from '../../../proto/generated/poolstat/v1/report.js';
 
 export const UNKNOWN_USAGE: CgroupUsage = {};
 

@@ -1,6 +1,6 @@
-import type { AllocationFacts } from '../../proto/generated/poolstat/v1/report.js';
+import type { AllocationFacts } from '../../../proto/generated/poolstat/v1/report.js';
+import { Tallies } from '../tally.js';
 import type { Holder, NodeAccount } from '../totals/account.js';
-import { Tallies } from '../totals/tally.js';
 import { type AllocationLedger, deviceLedgerOf, openLedger, outline, rename } from './allocation-ledger.js';
 import { chargeCompute, chargeDevice, emptyLedgerSums, type LedgerKey, ledgerParts } from './ledger-sums.js';
 

@@ -1,5 +1,5 @@
-import { addKnown } from '../../common/units.js';
-import type { FilesystemSample, HostSample } from '../../proto/generated/poolstat/v1/report.js';
+import { addKnown } from '../../../common/units.js';
+import type { FilesystemSample, HostSample } from '../../../proto/generated/poolstat/v1/report.js';
 
 export function hostMemoryUsedBytes({ memoryTotalBytes, memoryAvailableBytes }: HostSample): number | undefined {
   if (memoryTotalBytes === undefined || memoryAvailableBytes === undefined) return undefined;

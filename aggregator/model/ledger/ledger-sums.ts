@@ -1,4 +1,4 @@
-import { floorTo, MIB, MINUTE_MS } from '../../common/units.js';
+import { floorTo, MIB, MINUTE_MS } from '../../../common/units.js';
 import type { Holder, Holding } from '../totals/account.js';
 import { memoryNeededBytes } from '../totals/cgroup-usage.js';
 

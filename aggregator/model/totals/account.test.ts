@@ -1,9 +1,9 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { Facts, Sample } from '../../proto/generated/poolstat/v1/report.js';
-import { KnownFacts } from '../../proto/known-facts.js';
+import { Facts, Sample } from '../../../proto/generated/poolstat/v1/report.js';
+import { KnownFacts } from '../../../proto/known-facts.js';
+import { DEFAULT_POLICY } from '../policy.js';
 import { accountNode } from './account.js';
-import { DEFAULT_POLICY } from './policy.js';
 import { allocatedResourceUsage } from './resource-usage.js';
 
 function account(sample: object, facts: object = {}) {

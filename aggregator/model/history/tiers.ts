@@ -1,5 +1,5 @@
-import { floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
-import { emptyStatistics, observe } from '../rollup/statistics.js';
+import { floorTo, HOUR_MS, MINUTE_MS } from '../../../common/units.js';
+import { emptyStatistics, observe } from '../buckets/statistics.js';
 import { bitLength, BitReader, BitWriter, unzigzag, zigzag } from './bits.js';
 
 export const TIERS = [

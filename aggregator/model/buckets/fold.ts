@@ -1,7 +1,7 @@
-import type { Bucket, Family } from '../store/buckets.js';
-import { GROUP_ROW_PREFIX, POOL_ROW } from '../totals/slot-sums.js';
-import { addInto, type Tally } from '../totals/tally.js';
+import type { Bucket, Family } from '../../store/buckets.js';
+import { addInto, type Tally } from '../tally.js';
 import { CAPACITY_METRICS, GROUP_METRICS, type Metric, MONITOR_METRICS, NODES_REPORTING } from './metrics.js';
+import { GROUP_ROW_PREFIX, POOL_ROW } from './slot-sums.js';
 import { emptyStatistics, mergeStatistics, observe } from './statistics.js';
 
 /** Buckets hold thousandths, so that their sums are integers too. */

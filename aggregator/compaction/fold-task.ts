@@ -1,11 +1,11 @@
 import { floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import type { Context, Task } from '../context.js';
+import { foldSlots, mergeBuckets } from '../model/buckets/fold.js';
+import { SLOT_MS } from '../model/buckets/slot-sums.js';
 import { type Bucket, type BucketStore, type DirtyMark, FAMILIES, PERIODS_SECONDS } from '../store/buckets.js';
 import type { Lease } from '../store/leases.js';
 import type { PoolRecord } from '../store/pools.js';
 import { serversIdentity } from '../store/server-info.js';
-import { SLOT_MS } from '../totals/slot-sums.js';
-import { foldSlots, mergeBuckets } from './fold.js';
 
 /** Beyond the pool's longest interval: the agents' jitter, the trip and the commit. */
 const GRACE_MARGIN_MS = 4000;

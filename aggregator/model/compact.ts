@@ -2,14 +2,14 @@ import { Facts } from '../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../proto/known-facts.js';
 import { decode } from '../../proto/rpc.js';
 import type { Tail } from '../store/derived.js';
-import { unpack } from '../store/packing.js';
-import { unpackStoredReport } from '../store/stored-report.js';
-import { accountNode } from '../totals/account.js';
-import { type Policy, policyAt } from '../totals/policy.js';
-import type { AllocationLedger } from './allocation-ledger.js';
-import { type HistoryState, HistoryWriter } from './history.js';
-import { LedgerWriter } from './ledger.js';
-import { TIERS } from './tiers.js';
+import { type HistoryState, HistoryWriter } from './history/history-writer.js';
+import { TIERS } from './history/tiers.js';
+import type { AllocationLedger } from './ledger/allocation-ledger.js';
+import { LedgerWriter } from './ledger/ledger-writer.js';
+import { unpack } from './packing.js';
+import { type Policy, policyAt } from './policy.js';
+import { unpackStoredReport } from './stored-report.js';
+import { accountNode } from './totals/account.js';
 
 /** What is carried from one derivation of a node to the next, as stored. */
 export interface DerivedState extends HistoryState {

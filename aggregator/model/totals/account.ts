@@ -1,4 +1,4 @@
-import { addKnown, scaleKnown } from '../../common/units.js';
+import { addKnown, scaleKnown } from '../../../common/units.js';
 import {
   AllocationFacts,
   type AllocationSample,
@@ -9,12 +9,12 @@ import {
   HostSample,
   type Resources,
   type Sample,
-} from '../../proto/generated/poolstat/v1/report.js';
-import type { DeviceCounts } from '../../proto/generated/poolstat/v1/usage.js';
-import type { KnownFacts } from '../../proto/known-facts.js';
+} from '../../../proto/generated/poolstat/v1/report.js';
+import type { DeviceCounts } from '../../../proto/generated/poolstat/v1/usage.js';
+import type { KnownFacts } from '../../../proto/known-facts.js';
+import { groupOf, type Policy } from '../policy.js';
 import { addUsage, memoryInUseBytes, UNKNOWN_USAGE, usageOf } from './cgroup-usage.js';
 import { type Activity, activityOf, type Claim, divideDevice, type Share, sliceFraction } from './device-shares.js';
-import { groupOf, type Policy } from './policy.js';
 
 export const UNMANAGED = 'unmanaged';
 
