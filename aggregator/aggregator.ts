@@ -2,19 +2,19 @@ import { type Address, formatAddress } from '../common/address.js';
 import { lockDataDir } from '../common/data-dir.js';
 import type { Logger } from '../common/log.js';
 import { VERSION } from '../common/package-info.js';
-import { startGrpcServer } from './api/grpc-server.js';
-import { startHttpServer } from './api/http-server.js';
 import { ensureAdminKey } from './auth/admin-key.js';
 import { keyAuthenticator, NO_AUTH } from './auth/authenticator.js';
-import { Gate } from './auth/gate.js';
 import { Secrets } from './auth/secrets.js';
-import { checkTransportSettings, Transport } from './auth/transport.js';
-import type { Context, Task } from './context.js';
+import type { Context, Task } from './core/context.js';
+import type { AggregatorSettings } from './core/settings/index.js';
+import { startTasks } from './core/tasks.js';
 import { createFeatures } from './features.js';
-import type { AggregatorSettings } from './settings.js';
+import { Gate } from './server/gate.js';
+import { startGrpcServer } from './server/grpc-server.js';
+import { startHttpServer } from './server/http-server.js';
+import { checkTransportSettings, Transport } from './server/transport.js';
 import { ApiKeyStore } from './store/api-keys.js';
 import { openStore } from './store/store.js';
-import { startTasks } from './tasks.js';
 
 export interface Aggregator {
   grpcAddress: Address;

@@ -1,20 +1,20 @@
-import { nomadRoutes } from './api/nomad.js';
-import { poolMonitorRoute } from './api/pool-monitor.js';
-import { probeRoutes } from './api/probes.js';
+import { poolMonitorRoute } from './adapters/modelarts/pool-monitor.js';
+import { nomadRoutes } from './adapters/nomad/routes.js';
 import { queryServices } from './api/query-services.js';
 import { authFeature } from './auth/feature.js';
 import { backupFeature } from './backup/feature.js';
 import { foldTask } from './compaction/fold-task.js';
 import { deriveTask } from './compaction/node-task.js';
-import type { Context, Feature } from './context.js';
+import type { Context, Feature } from './core/context.js';
 import { groupsFeature } from './groups/feature.js';
 import { ingestFeature } from './ingest/feature.js';
 import { integrationsFeature } from './integrations/feature.js';
 import { trimTask } from './retention/trim-task.js';
 import { schedulersFeature } from './schedulers/feature.js';
+import { probeRoutes } from './server/probes.js';
+import { webFeature } from './server/web/feature.js';
 import { silentNodesTask } from './upkeep/silent-nodes.js';
 import { storeHealthTask } from './upkeep/store-health.js';
-import { webFeature } from './web/feature.js';
 
 /** Every part of the aggregator. */
 export function createFeatures(context: Context): Feature[] {

@@ -9,8 +9,8 @@ import { VERSION } from '../common/package-info.js';
 import { cachedRedisPath, findRedisServer, INSTALL_REDIS_ADVICE } from '../common/redis-binary.js';
 import { addSettings } from '../common/settings.js';
 import { GIB, MIB } from '../common/units.js';
-import { checkTransportSettings } from './auth/transport.js';
-import { type AggregatorSettings, aggregatorSettings } from './settings.js';
+import { type AggregatorSettings, aggregatorSettings } from './core/settings/index.js';
+import { checkTransportSettings } from './server/transport.js';
 
 const OWN_MEMORY_BYTES = 4 * GIB;
 /** To rewrite its log Redis forks, and at worst every page is copied. Fragmentation adds to both. */

@@ -3,7 +3,7 @@ import { createLogger } from '../common/log.js';
 import { addLazyCommands, createProgram, runProgram, stopRequested } from '../common/program.js';
 import { addSettings, resolveSettings } from '../common/settings.js';
 import { KIB } from '../common/units.js';
-import { aggregatorSettings } from './settings.js';
+import { aggregatorSettings } from './core/settings/index.js';
 
 // Node 20's pool of 8 KiB holds only three reports, and each new one costs an allocation outside the heap.
 Buffer.poolSize = 64 * KIB;

@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { PACKAGE_ROOT } from '../common/package-info.js';
-import { floorTo, GIB, HOUR_MS, MIB, MINUTE_MS } from '../common/units.js';
-import { aggregatorSettings } from '../aggregator/settings.js';
+import { aggregatorSettings } from '../aggregator/core/settings/index.js';
 import { projectPoolBytes } from '../aggregator/queries/projection.js';
+import { PACKAGE_ROOT } from '../common/package-info.js';
 import { defaultSettings } from '../common/settings.js';
+import { floorTo, GIB, HOUR_MS, MIB, MINUTE_MS } from '../common/units.js';
 import { LedgerServiceDefinition } from '../proto/generated/poolstat/v1/ledger.js';
 import { NodeServiceDefinition } from '../proto/generated/poolstat/v1/nodes.js';
 import { fleetOf, type Span } from './fleet.js';

@@ -66,7 +66,7 @@ function ownFigures(name: string): Figures {
 
 async function aggregatorRole(dataDir: string): Promise<Role> {
   const { startAggregator } = await import('../aggregator/aggregator.js');
-  const { aggregatorSettings } = await import('../aggregator/settings.js');
+  const { aggregatorSettings } = await import('../aggregator/core/settings/index.js');
   const anyPort = { host: '127.0.0.1', port: 0 };
   const redisServer = await ensureRedisServer(undefined, console.error);
   const own = { grpcListen: anyPort, httpListen: anyPort, noAuth: true, dataDir, redisServer };

@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { delimiter, join, relative } from 'node:path';
 import { startAggregator } from '../aggregator/aggregator.js';
-import { aggregatorSettings } from '../aggregator/settings.js';
+import { aggregatorSettings } from '../aggregator/core/settings/index.js';
 import { type Address, DEFAULT_GRPC_PORT, formatAddress, isLoopback } from '../common/address.js';
 import { connectionSettings } from '../common/connection.js';
 import { invalid } from '../common/errors.js';

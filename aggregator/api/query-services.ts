@@ -7,8 +7,9 @@ import { LedgerServiceDefinition } from '../../proto/generated/poolstat/v1/ledge
 import { NodeServiceDefinition } from '../../proto/generated/poolstat/v1/nodes.js';
 import { PoolServiceDefinition } from '../../proto/generated/poolstat/v1/pools.js';
 import { StatusServiceDefinition } from '../../proto/generated/poolstat/v1/status.js';
-import type { Access } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import type { Access } from '../core/permissions.js';
+import { type Call, defineService, type Service, type StreamHandler, type UnaryHandler } from '../core/service.js';
 import { getAllocation, listAllocations } from '../queries/allocations.js';
 import { findFreeDevices, getDeviceMap, getHealth, listDevices, listOrphans } from '../queries/devices.js';
 import { listEvents } from '../queries/events.js';
@@ -21,7 +22,6 @@ import { createPool, deletePool, getPool, listPools, updatePool } from '../queri
 import { listPrices, setPrice } from '../queries/prices.js';
 import { getStatus } from '../queries/status.js';
 import { getUsage } from '../queries/usage.js';
-import { type Call, defineService, type Service, type StreamHandler, type UnaryHandler } from './service.js';
 
 type Query<Request, Result> = (context: Context, request: Request, call: Call) => Result;
 

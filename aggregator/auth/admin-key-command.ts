@@ -5,7 +5,7 @@ import { lockDataDir } from '../../common/data-dir.js';
 import { PoolstatError } from '../../common/errors.js';
 import { createLogger } from '../../common/log.js';
 import { addSettings, resolveSettings } from '../../common/settings.js';
-import { aggregatorSettings } from '../settings.js';
+import { aggregatorSettings } from '../core/settings/index.js';
 import { openStore } from '../store/store.js';
 import { adminKeyPath, replaceAdminKey } from './admin-key.js';
 

@@ -1,7 +1,7 @@
 import { PoolstatError } from '../../common/errors.js';
 import { matchesHash, parseToken } from '../../common/tokens.js';
+import { type Caller, may, UNRESTRICTED } from '../core/permissions.js';
 import type { ApiKeyStore, KeyRecord } from '../store/api-keys.js';
-import { type Caller, may, UNRESTRICTED } from './permissions.js';
 import type { Secrets } from './secrets.js';
 
 /** Turns what a caller presents into who they are. */

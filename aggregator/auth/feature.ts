@@ -1,8 +1,8 @@
 import { isTokenId } from '../../common/tokens.js';
 import { HOUR_MS } from '../../common/units.js';
 import { KeyServiceDefinition } from '../../proto/generated/poolstat/v1/keys.js';
-import { defineService } from '../api/service.js';
-import type { Context, Feature, Task } from '../context.js';
+import type { Context, Feature, Task } from '../core/context.js';
+import { defineService } from '../core/service.js';
 import { ApiKeyStore } from '../store/api-keys.js';
 import { restoreAdminKey } from './admin-key.js';
 import { createJoinToken, forgetExpiredJoinTokens, join, listJoinTokens, revokeJoinToken } from './join.js';

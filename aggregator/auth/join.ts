@@ -9,7 +9,8 @@ import type {
   JoinResponse,
   JoinToken,
 } from '../../proto/generated/poolstat/v1/keys.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { type Caller, seesPool } from '../core/permissions.js';
 import { readyForMs } from '../model/node-status.js';
 import { ApiKeyStore, type KeyRecord } from '../store/api-keys.js';
 import type { NodeRecord } from '../store/directory.js';
@@ -17,7 +18,6 @@ import { type JoinTokenRecord, JoinTokenStore } from '../store/join-tokens.js';
 import { shardOf } from '../store/keys.js';
 import { endOf, unauthenticated } from './authenticator.js';
 import { checkRoom, checkTtl, poolWithin, recordChange, revokeKeysOfNode } from './keys.js';
-import { type Caller, seesPool } from './permissions.js';
 
 const MAX_USES = 1_000_000;
 const MAX_TOKENS = 10_000;

@@ -10,11 +10,11 @@ import type {
   ListKeysResponse,
   RevokeKeyResponse,
 } from '../../proto/generated/poolstat/v1/keys.js';
-import type { Context } from '../context.js';
-import { pageOf } from '../queries/paging.js';
+import type { Context } from '../core/context.js';
+import { pageOf } from '../core/paging.js';
+import { type Caller, ROLES, seesPool } from '../core/permissions.js';
 import { ApiKeyStore, type KeyRecord } from '../store/api-keys.js';
 import { stateOf } from './authenticator.js';
-import { type Caller, ROLES, seesPool } from './permissions.js';
 import { Secrets } from './secrets.js';
 
 const MAX_KEYS = 1_000_000;

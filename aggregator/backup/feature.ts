@@ -5,9 +5,9 @@ import {
   BackupServiceDefinition,
   CreateBackupResponse,
 } from '../../proto/generated/poolstat/v1/backup.js';
-import { type Call, defineService } from '../api/service.js';
-import { authorizeAllPools } from '../auth/permissions.js';
-import type { Context, Feature } from '../context.js';
+import type { Context, Feature } from '../core/context.js';
+import { authorizeAllPools } from '../core/permissions.js';
+import { type Call, defineService } from '../core/service.js';
 import { backupParts } from '../store/backup-read.js';
 import { beginRestore, finishRestore, restoreEntries } from '../store/backup-write.js';
 import { STORE_FORMAT } from '../store/store.js';

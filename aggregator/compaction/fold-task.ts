@@ -1,5 +1,5 @@
 import { floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
-import type { Context, Task } from '../context.js';
+import type { Context, Task } from '../core/context.js';
 import { foldSlots, mergeBuckets } from '../model/buckets/fold.js';
 import { SLOT_MS } from '../model/buckets/slot-sums.js';
 import { type Bucket, type BucketStore, type DirtyMark, FAMILIES, PERIODS_SECONDS } from '../store/buckets.js';

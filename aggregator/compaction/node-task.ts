@@ -1,5 +1,5 @@
 import { setImmediate as yieldTurn } from 'node:timers/promises';
-import type { Context, Task } from '../context.js';
+import type { Context, Task } from '../core/context.js';
 import { derive } from '../model/compact.js';
 import type { Policy } from '../model/policy.js';
 import type { DerivedWrite, Tail } from '../store/derived.js';

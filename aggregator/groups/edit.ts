@@ -1,10 +1,10 @@
 import { PoolstatError } from '../../common/errors.js';
 import { formatBytes, MIB } from '../../common/units.js';
 import type { ApplyGroupsResponse, GroupChange } from '../../proto/generated/poolstat/v1/groups.js';
-import type { Caller } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { compareText } from '../core/paging.js';
+import type { Caller } from '../core/permissions.js';
 import { DEFAULT_GROUP } from '../model/policy.js';
-import { compareText } from '../queries/paging.js';
 import type { ConfigChange, PoolConfig } from '../store/policies.js';
 import type { PoolRecord } from '../store/pools.js';
 import { type Definition, type Given, sameName } from './definition.js';

@@ -1,6 +1,6 @@
-import { analyticDbRoutes } from '../api/analyticdb/routes.js';
-import { modelArtsRoutes } from '../api/modelarts/routes.js';
-import type { Context, Feature } from '../context.js';
+import { analyticDbRoutes } from '../adapters/analyticdb/routes.js';
+import { modelArtsRoutes } from '../adapters/modelarts/routes.js';
+import type { Context, Feature } from '../core/context.js';
 import { overagesTask } from './overages.js';
 import { groupService } from './service.js';
 

@@ -1,6 +1,6 @@
 import type { Event } from '../../proto/generated/poolstat/v1/events.js';
 import type { GroupUse } from '../../proto/generated/poolstat/v1/groups.js';
-import type { Context, Task } from '../context.js';
+import type { Context, Task } from '../core/context.js';
 import { type EventDraft, GLOBAL_SCOPE } from '../store/events.js';
 import type { PoolRecord } from '../store/pools.js';
 import { type Budget, budgetOf, promisedBy } from './budget.js';

@@ -1,7 +1,7 @@
 import { MINUTE_MS } from '../../common/units.js';
 import type { Group, PoolBudget } from '../../proto/generated/poolstat/v1/groups.js';
-import { type Caller, may } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { type Caller, may } from '../core/permissions.js';
 import type { PoolRecord } from '../store/pools.js';
 import { budgetOf, promisedBy } from './budget.js';
 import { toMessage } from './definition.js';

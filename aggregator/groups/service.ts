@@ -13,12 +13,12 @@ import {
   type ListGroupsRequest,
   type ListGroupsResponse,
 } from '../../proto/generated/poolstat/v1/groups.js';
-import { defineService, type Service } from '../api/service.js';
-import type { Caller } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import type { Caller } from '../core/permissions.js';
+import { onePool, poolsInScope, rangeOf } from '../core/scope.js';
+import { defineService, type Service } from '../core/service.js';
 import { DEFAULT_GROUP } from '../model/policy.js';
 import { coverageOf } from '../queries/coverage.js';
-import { onePool, poolsInScope, rangeOf } from '../queries/scope.js';
 import { timePlanOf } from './budget.js';
 import { fromMessage, readDefinition, sameName } from './definition.js';
 import { formatDocument, type GroupsDocument, parseDocument } from './document.js';

@@ -1,6 +1,6 @@
 import { PoolstatError } from '../../common/errors.js';
+import { notFound } from '../core/scope.js';
 import { DEFAULT_GROUP } from '../model/policy.js';
-import { notFound } from '../queries/scope.js';
 import type { PoolConfig } from '../store/policies.js';
 import type { PoolRecord } from '../store/pools.js';
 import { defaultDefinition, type Definition, sameName } from './definition.js';

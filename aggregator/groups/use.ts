@@ -1,11 +1,11 @@
 import { addKnown, MIB } from '../../common/units.js';
 import type { GroupUse } from '../../proto/generated/poolstat/v1/groups.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { nodesOf } from '../core/scope.js';
 import { toAcu } from '../model/buckets/metrics.js';
 import { GROUP_ROW_PREFIX, GroupSum, slotSums } from '../model/buckets/slot-sums.js';
 import { addRow, type Tally } from '../model/tally.js';
 import { currentNodes, nodeTotals } from '../queries/current.js';
-import { nodesOf } from '../queries/scope.js';
 import type { PoolRecord } from '../store/pools.js';
 
 /** What a pool's nodes have, as last known, so that a silent one does not shrink it. Unknown until one has reported. */

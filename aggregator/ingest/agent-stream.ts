@@ -6,9 +6,9 @@ import type {
   StreamReportsRequest,
   StreamReportsResponse,
 } from '../../proto/generated/poolstat/v1/ingest.js';
-import type { Call, Duplex, DuplexListener } from '../api/service.js';
-import { seesPool } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { seesPool } from '../core/permissions.js';
+import type { Call, Duplex, DuplexListener } from '../core/service.js';
 import type { NodeRecord } from '../store/directory.js';
 import { type Shard, shardOf } from '../store/keys.js';
 import { admitNode, releaseName, retiredError } from './admission.js';

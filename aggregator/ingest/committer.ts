@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PoolstatError } from '../../common/errors.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
 import type { CommitOutcome, NodeCommit } from '../store/commits.js';
 import type { Shard } from '../store/keys.js';
 import { isFullError } from '../store/redis.js';

@@ -1,7 +1,7 @@
 import { PoolstatError } from '../../common/errors.js';
 import { IngestServiceDefinition } from '../../proto/generated/poolstat/v1/ingest.js';
-import { defineService } from '../api/service.js';
-import type { Context, Feature, Task } from '../context.js';
+import type { Context, Feature, Task } from '../core/context.js';
+import { defineService } from '../core/service.js';
 import { serversIdentity } from '../store/server-info.js';
 import { checkAgent } from './admission.js';
 import { AgentStream, type Ingest } from './agent-stream.js';

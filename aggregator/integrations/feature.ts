@@ -1,8 +1,8 @@
-import type { Context, Feature } from '../context.js';
-import { metricsRoute } from './metrics/route.js';
+import { metricsRoute } from '../adapters/prometheus/route.js';
+import type { Context, Feature } from '../core/context.js';
+import { hasWebhook } from '../core/settings/integrations.js';
 import { checkWebhookSettings } from './webhook/receiver.js';
 import { WebhookSender } from './webhook/sender.js';
-import { hasWebhook } from './settings.js';
 
 export function integrationsFeature(context: Context): Feature {
   checkWebhookSettings(context.settings);

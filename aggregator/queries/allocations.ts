@@ -6,15 +6,15 @@ import type {
   ListAllocationsRequest,
   ListAllocationsResponse,
 } from '../../proto/generated/poolstat/v1/allocations.js';
-import type { Call } from '../api/service.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { pageOf, readPage } from '../core/paging.js';
+import { ambiguous, nodesInScope, notFound, type PlacedNode, poolsInScope } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { shardsOf } from '../store/keys.js';
 import type { PoolRecord } from '../store/pools.js';
 import { coverageOf, coverageOfNode } from './coverage.js';
 import { currentNodes } from './current.js';
 import { describeAllocation, visibleAllocations } from './describe.js';
-import { pageOf, readPage } from './paging.js';
-import { ambiguous, nodesInScope, notFound, type PlacedNode, poolsInScope } from './scope.js';
 
 const MAX_CANDIDATES_PER_SHARD = 200;
 

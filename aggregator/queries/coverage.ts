@@ -1,5 +1,5 @@
 import type { Coverage } from '../../proto/generated/poolstat/v1/usage.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
 import { type NodeStatus, readyForMs, statusOf } from '../model/node-status.js';
 import type { NodeRecord } from '../store/directory.js';
 import type { PoolRecord } from '../store/pools.js';

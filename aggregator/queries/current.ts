@@ -2,14 +2,14 @@ import type { DeviceCell } from '../../proto/generated/poolstat/v1/devices.js';
 import { DeliveryCounts, Node } from '../../proto/generated/poolstat/v1/nodes.js';
 import { Facts, Sample } from '../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../proto/known-facts.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import type { PlacedNode } from '../core/scope.js';
 import type { NodeStatus } from '../model/node-status.js';
 import { accountNode, emptyDeviceCounts, type NodeAccount } from '../model/totals/account.js';
 import type { NodeRecord } from '../store/directory.js';
 import type { PoolRecord } from '../store/pools.js';
 import type { View } from '../store/views.js';
 import { statusAt } from './coverage.js';
-import type { PlacedNode } from './scope.js';
 
 /** A node's newest report, attributed. Check `status` before passing any of its use off as current. */
 export interface CurrentNode extends PlacedNode, Omit<View, 'toMs'> {

@@ -2,7 +2,7 @@ import { scaleKnown } from '../../common/units.js';
 import type { Allocation } from '../../proto/generated/poolstat/v1/allocations.js';
 import type { Device, DeviceCell } from '../../proto/generated/poolstat/v1/devices.js';
 import type { DeviceSample } from '../../proto/generated/poolstat/v1/report.js';
-import { type Caller, seesNamespace } from '../auth/permissions.js';
+import { type Caller, seesNamespace } from '../core/permissions.js';
 import { type DeviceAccount, type Holder, reservedMhzOf } from '../model/totals/account.js';
 import { memoryInUseBytes, UNKNOWN_USAGE } from '../model/totals/cgroup-usage.js';
 import { toDeviceStats, toResourceUsage } from '../model/totals/resource-usage.js';

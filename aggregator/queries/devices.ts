@@ -17,15 +17,15 @@ import type {
   NodeProblem,
   Orphan,
 } from '../../proto/generated/poolstat/v1/devices.js';
-import type { Call } from '../api/service.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { compareText, readPage, toPageToken } from '../core/paging.js';
+import { nodesInScope } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { matchesModel } from '../model/prices.js';
 import { countDevices } from '../model/totals/account.js';
 import { coverageOf } from './coverage.js';
 import { briefNodes, type CurrentNode, currentNodes } from './current.js';
 import { describeCell, describeDevice } from './describe.js';
-import { compareText, readPage, toPageToken } from './paging.js';
-import { nodesInScope } from './scope.js';
 
 const HEALTH_ORDER = ['failed', 'warning', 'unknown'];
 

@@ -1,14 +1,14 @@
 import { oneOf } from '../../common/errors.js';
 import { DAY_MS } from '../../common/units.js';
 import type { Event, ListEventsRequest, ListEventsResponse } from '../../proto/generated/poolstat/v1/events.js';
-import type { Call } from '../api/service.js';
-import { type Caller, may, seesNamespace, seesPool } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { latestFirst, pageOf } from '../core/paging.js';
+import { type Caller, may, seesNamespace, seesPool } from '../core/permissions.js';
+import { findNode, poolsInScope, type Range, rangeOf } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { eventScopes } from '../store/events.js';
 import type { PoolRecord } from '../store/pools.js';
 import { coverageOf } from './coverage.js';
-import { latestFirst, pageOf } from './paging.js';
-import { findNode, poolsInScope, type Range, rangeOf } from './scope.js';
 
 const SEVERITIES = ['info', 'warning', 'critical'];
 const CATEGORIES = ['fault', 'node', 'gap', 'overage', 'scheduler', 'store', 'admin'];

@@ -9,9 +9,10 @@ import type {
   GetTimelineResponse,
 } from '../../proto/generated/poolstat/v1/history.js';
 import type { AllocationRecord } from '../../proto/generated/poolstat/v1/jobs.js';
-import type { Call } from '../api/service.js';
-import { type Caller, seesPool } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { type Caller, seesPool } from '../core/permissions.js';
+import { ambiguous, checkTime, findNode, notFound, poolsInScope, rangeOf } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { NODE_ENTITY } from '../model/history/block.js';
 import { ALLOCATION_COLUMNS, DEVICE_COLUMNS, NODE_COLUMNS } from '../model/history/columns.js';
 import type { NodeRecord } from '../store/directory.js';
@@ -23,7 +24,6 @@ import { eventsIn } from './events.js';
 import { outlineSeries } from './jobs.js';
 import { readPast, resolutionFor, stepSecondsOf, toSeries } from './past.js';
 import { accountsInShard, searchAccounts, toAllocationRecord } from './records.js';
-import { ambiguous, checkTime, findNode, notFound, poolsInScope, rangeOf } from './scope.js';
 
 const SERIES_NAMES = [...new Set([...NODE_COLUMNS, ...DEVICE_COLUMNS].map(({ name }) => name))];
 

@@ -5,14 +5,14 @@ import type {
   ListIdleHoldersRequest,
   ListIdleHoldersResponse,
 } from '../../proto/generated/poolstat/v1/devices.js';
-import type { Call } from '../api/service.js';
-import { seesNamespace } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { seesNamespace } from '../core/permissions.js';
+import { nodesInScope } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { priceAt } from '../model/prices.js';
 import { coverageOf } from './coverage.js';
 import { currentNodes } from './current.js';
 import { deriveNode } from './records.js';
-import { nodesInScope } from './scope.js';
 
 export async function listIdleHolders(
   context: Context,

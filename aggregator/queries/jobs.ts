@@ -11,9 +11,11 @@ import type {
   ListJobsResponse,
 } from '../../proto/generated/poolstat/v1/jobs.js';
 import type { Series } from '../../proto/generated/poolstat/v1/usage.js';
-import type { Call } from '../api/service.js';
-import type { Caller } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { compareText, latestFirst, pageOf } from '../core/paging.js';
+import type { Caller } from '../core/permissions.js';
+import { ambiguous, notFound, poolsInScope, rangeOf } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { type AllocationLedger, meansOf, overallMean, type Track } from '../model/ledger/allocation-ledger.js';
 import { addInto } from '../model/tally.js';
 import { shardsOf } from '../store/keys.js';
@@ -23,9 +25,7 @@ import { coverageOf } from './coverage.js';
 import { eventsIn } from './events.js';
 import { advise, findOutliers } from './job-insight.js';
 import { toDeviceHours, toLedgerTotals } from './ledger-totals.js';
-import { compareText, latestFirst, pageOf } from './paging.js';
 import { type Account, accountsInShard, searchAccounts, toAllocationRecord } from './records.js';
-import { ambiguous, notFound, poolsInScope, rangeOf } from './scope.js';
 
 const EXPORT_ALLOCATIONS_PER_MESSAGE = 1000;
 /** A job is in the first of these that any of its allocations is in. */

@@ -8,8 +8,9 @@ import type {
   MonitorPoolResponse,
 } from '../../proto/generated/poolstat/v1/pools.js';
 import type { Point, Series } from '../../proto/generated/poolstat/v1/usage.js';
-import type { Call } from '../api/service.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { notFound, onePool, rangeOf } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { ALL_GROUPS_ROW, BUCKET_SCALE } from '../model/buckets/fold.js';
 import { CAPACITY_METRICS, GROUP_METRICS, type Metric, MONITOR_METRICS } from '../model/buckets/metrics.js';
 import { GROUP_ROW_PREFIX, POOL_ROW } from '../model/buckets/slot-sums.js';
@@ -20,7 +21,6 @@ import { type Bucket, PERIODS_SECONDS } from '../store/buckets.js';
 import type { PoolRecord } from '../store/pools.js';
 import { coverageOf } from './coverage.js';
 import { MAX_POINTS, monitorWindow, type MonitorWindow, type Statistic, STATISTICS } from './monitor-window.js';
-import { notFound, onePool, rangeOf } from './scope.js';
 
 const VALUE_OF: Record<Statistic, (statistics: Statistics) => number> = {
   maximum: ({ max }) => max / BUCKET_SCALE,

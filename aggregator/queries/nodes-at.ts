@@ -1,15 +1,15 @@
 import { invalid } from '../../common/errors.js';
 import { scaleKnown } from '../../common/units.js';
 import { type ListNodesRequest, type ListNodesResponse, Node } from '../../proto/generated/poolstat/v1/nodes.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { pageOf } from '../core/paging.js';
+import { checkTime } from '../core/scope.js';
 import { NODE_ENTITY } from '../model/history/block.js';
 import { fromSteps, NODE_COLUMNS } from '../model/history/columns.js';
 import { readyForMs } from '../model/node-status.js';
 import type { NodeRecord } from '../store/directory.js';
 import type { PoolRecord } from '../store/pools.js';
-import { pageOf } from './paging.js';
 import { type Moment, readPast, resolutionFor } from './past.js';
-import { checkTime } from './scope.js';
 
 const NODES_AT_ONCE = 20;
 

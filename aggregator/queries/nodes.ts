@@ -10,17 +10,17 @@ import type {
   WatchNodesRequest,
   WatchNodesResponse,
 } from '../../proto/generated/poolstat/v1/nodes.js';
-import type { Call } from '../api/service.js';
 import { revokeKeysOfNode } from '../auth/keys.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { pageOf } from '../core/paging.js';
+import { findNode, nodesOf, notFound, poolsInScope } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { summarize } from '../model/totals/summary.js';
 import { NODE_STATES } from '../store/directory.js';
 import { coverageOf, coverageOfNode } from './coverage.js';
 import { currentNode, nodeTotals, toNode } from './current.js';
 import { describeAllocation, describeDevice, visibleAllocations } from './describe.js';
 import { listNodesAt } from './nodes-at.js';
-import { pageOf } from './paging.js';
-import { findNode, nodesOf, notFound, poolsInScope } from './scope.js';
 
 const WATCH_POLL_MS = 1000;
 const WATCH_NODES_PER_MESSAGE = 1000;

@@ -1,6 +1,7 @@
 import { HOUR_MS } from '../../common/units.js';
 import type { Point, Series } from '../../proto/generated/poolstat/v1/usage.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import type { Range } from '../core/scope.js';
 import { LIMITS } from '../ingest/limits.js';
 import { statisticsAt } from '../model/buckets/statistics.js';
 import { BLOCK_REPORTS, decodeBlock, type Entity } from '../model/history/block.js';
@@ -10,7 +11,6 @@ import { cutoffsAt } from '../retention/trim-task.js';
 import { shardOf } from '../store/keys.js';
 import type { PoolRecord } from '../store/pools.js';
 import { deriveNode } from './records.js';
-import type { Range } from './scope.js';
 
 export type Resolution = 'raw' | (typeof TIERS)[number]['name'];
 

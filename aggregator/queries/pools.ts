@@ -15,16 +15,16 @@ import type {
 } from '../../proto/generated/poolstat/v1/pools.js';
 import type { Resources } from '../../proto/generated/poolstat/v1/report.js';
 import type { DeviceCounts } from '../../proto/generated/poolstat/v1/usage.js';
-import type { Call } from '../api/service.js';
-import { type Caller, seesPool } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { type Caller, seesPool } from '../core/permissions.js';
+import { nodesOf, onePool, poolsInScope } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import type { NodeStatus } from '../model/node-status.js';
 import { emptyDeviceCounts } from '../model/totals/account.js';
 import type { PoolRecord } from '../store/pools.js';
 import { MAX_SHARDS } from '../store/settings.js';
 import { coverageOf } from './coverage.js';
 import { nodeTotals } from './current.js';
-import { nodesOf, onePool, poolsInScope } from './scope.js';
 
 function sumDeviceCounts(all: (DeviceCounts | undefined)[]): DeviceCounts {
   const sum = emptyDeviceCounts();

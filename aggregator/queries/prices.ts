@@ -5,11 +5,11 @@ import type {
   SetPriceRequest,
   SetPriceResponse,
 } from '../../proto/generated/poolstat/v1/ledger.js';
-import type { Call } from '../api/service.js';
-import { authorizeAllPools } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { compareText } from '../core/paging.js';
+import { authorizeAllPools } from '../core/permissions.js';
+import type { Call } from '../core/service.js';
 import { addPrice, type StoredPrice, toDate } from '../model/prices.js';
-import { compareText } from './paging.js';
 
 function toPrices(stored: StoredPrice[]): Price[] {
   return stored

@@ -1,5 +1,6 @@
 import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import { DERIVE_AFTER_MS } from '../compaction/schedule.js';
+import type { AggregatorSettings } from '../core/settings/index.js';
 import { SLOT_MS } from '../model/buckets/slot-sums.js';
 import { BLOCK_REPORTS } from '../model/history/block.js';
 import {
@@ -10,7 +11,6 @@ import {
   TIERED_NODE_COLUMNS,
 } from '../model/history/columns.js';
 import { LEDGER_STEP_MS } from '../model/ledger/ledger-sums.js';
-import type { AggregatorSettings } from '../settings.js';
 
 /** What each thing takes in Redis, rounded up from the benchmark's measurements on busy nodes. */
 const BYTES = {

@@ -1,15 +1,15 @@
 import { setImmediate as yieldTurn } from 'node:timers/promises';
 import { MIB, scaleKnown } from '../../common/units.js';
 import type { AllocationRecord } from '../../proto/generated/poolstat/v1/jobs.js';
-import { type Caller, seesNamespace } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { type Caller, seesNamespace } from '../core/permissions.js';
+import type { Range } from '../core/scope.js';
 import { type Derivation, derive } from '../model/compact.js';
 import type { AllocationLedger } from '../model/ledger/allocation-ledger.js';
 import { statusOf } from '../model/node-status.js';
 import { type Shard, shardOf, shardsOf } from '../store/keys.js';
 import type { PoolRecord } from '../store/pools.js';
 import { toLedgerTotals } from './ledger-totals.js';
-import type { Range } from './scope.js';
 
 /** An allocation's account, wherever it was found. */
 export interface Account {

@@ -2,15 +2,15 @@ import { VERSION } from '../../common/package-info.js';
 import { DAY_MS, formatBytes, formatDuration } from '../../common/units.js';
 import { DeliveryCounts } from '../../proto/generated/poolstat/v1/nodes.js';
 import type { GetStatusResponse, StoreStatus } from '../../proto/generated/poolstat/v1/status.js';
-import type { Call } from '../api/service.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { nodesOf, poolsInScope } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { readServerInfo, type ServerInfo } from '../store/server-info.js';
 import { storeConcerns } from '../upkeep/store-health.js';
 import { coverageOf } from './coverage.js';
 import { currentNodes } from './current.js';
 import { eventsIn } from './events.js';
 import { type NodeShape, projectPoolBytes } from './projection.js';
-import { nodesOf, poolsInScope } from './scope.js';
 
 /** A report or two are always on their way. */
 const USUAL_BACKLOG_REPORTS = 3;

@@ -1,7 +1,7 @@
 import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
-import type { Context, Task } from '../context.js';
+import type { Context, Task } from '../core/context.js';
+import type { AggregatorSettings } from '../core/settings/index.js';
 import { derive } from '../model/compact.js';
-import type { AggregatorSettings } from '../settings.js';
 import { GLOBAL_SCOPE } from '../store/events.js';
 import { globalKey, type Shard, shardsOf } from '../store/keys.js';
 import type { Cutoffs } from '../store/retention.js';

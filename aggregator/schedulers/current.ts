@@ -6,11 +6,11 @@ import {
   SchedulerState,
   type WaitingJob,
 } from '../../proto/generated/poolstat/v1/schedulers.js';
-import { type Caller, seesNamespace } from '../auth/permissions.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { type Caller, seesNamespace } from '../core/permissions.js';
+import { nodesOf, notFound } from '../core/scope.js';
 import { currentNodes } from '../queries/current.js';
 import { describeCell } from '../queries/describe.js';
-import { nodesOf, notFound } from '../queries/scope.js';
 import type { PoolRecord } from '../store/pools.js';
 import { figuresOf } from './backlog.js';
 import { type Fit, fitOf, type Stock } from './fit.js';

@@ -1,6 +1,6 @@
 import { SchedulerServiceDefinition } from '../../proto/generated/poolstat/v1/schedulers.js';
-import { defineService } from '../api/service.js';
-import type { Context, Feature } from '../context.js';
+import type { Context, Feature } from '../core/context.js';
+import { defineService } from '../core/service.js';
 import { getSchedulerHistory } from './history.js';
 import { planPolls } from './polling/plan.js';
 import { createPoller } from './polling/poller.js';

@@ -6,12 +6,12 @@ import {
   type LatencyHeatMap,
 } from '../../proto/generated/poolstat/v1/schedulers.js';
 import type { Series } from '../../proto/generated/poolstat/v1/usage.js';
-import type { Call } from '../api/service.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { compareText } from '../core/paging.js';
+import { notFound, onePool, rangeOf } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { addInto } from '../model/tally.js';
 import { coverageOf } from '../queries/coverage.js';
-import { compareText } from '../queries/paging.js';
-import { notFound, onePool, rangeOf } from '../queries/scope.js';
 import { BACKLOG_FIELDS, figuresOf, sumBacklogs, sumKnown } from './backlog.js';
 import { schedulersOf } from './current.js';
 import { MEASURES, sumOf, tidy } from './latency.js';

@@ -1,8 +1,8 @@
 import { floorTo, HOUR_MS, SECOND_MS } from '../../common/units.js';
 import type { SchedulerRecord } from '../../proto/generated/poolstat/v1/schedulers.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import type { Range } from '../core/scope.js';
 import { addRow, Tallies, type Tally } from '../model/tally.js';
-import type { Range } from '../queries/scope.js';
 import {
   SCHEDULER_STEPS_SECONDS,
   type SchedulerStep,

@@ -7,10 +7,10 @@ import type {
   PushSchedulerRecordsResponse,
   SchedulerRecord,
 } from '../../proto/generated/poolstat/v1/schedulers.js';
-import type { Call } from '../api/service.js';
-import { seesPool } from '../auth/permissions.js';
-import type { Context } from '../context.js';
-import { checkTime } from '../queries/scope.js';
+import type { Context } from '../core/context.js';
+import { seesPool } from '../core/permissions.js';
+import { checkTime } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { DEFAULT_POOL } from '../store/pools.js';
 import { MEASURES } from './latency.js';
 import * as limits from './limits.js';

@@ -9,12 +9,12 @@ import type {
   SchedulerRecord,
 } from '../../proto/generated/poolstat/v1/schedulers.js';
 import type { Coverage } from '../../proto/generated/poolstat/v1/usage.js';
-import type { Call } from '../api/service.js';
-import type { Context } from '../context.js';
+import type { Context } from '../core/context.js';
+import { compareText, pageOf } from '../core/paging.js';
+import { onePool, rangeOf } from '../core/scope.js';
+import type { Call } from '../core/service.js';
 import { coverageOf } from '../queries/coverage.js';
-import { compareText, pageOf } from '../queries/paging.js';
 import { describePool } from '../queries/pools.js';
-import { onePool, rangeOf } from '../queries/scope.js';
 import { figuresOf, sumBacklogs, sumKnown } from './backlog.js';
 import { explain, isStale, queuesOf, schedulersOf, stateOf, waitingJobsOf } from './current.js';
 import { latencyOf, type Measure, sumOf } from './latency.js';

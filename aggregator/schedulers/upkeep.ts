@@ -1,6 +1,6 @@
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../common/units.js';
 import type { SchedulerRecord } from '../../proto/generated/poolstat/v1/schedulers.js';
-import type { Context, Task } from '../context.js';
+import type { Context, Task } from '../core/context.js';
 import type { EventDraft } from '../store/events.js';
 import { isStale, schedulersOf } from './current.js';
 import { cutoffsOf, storeOf } from './past.js';

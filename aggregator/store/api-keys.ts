@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import type { Role } from '../auth/permissions.js';
+import type { Role } from '../core/permissions.js';
 import { globalKey } from './keys.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';

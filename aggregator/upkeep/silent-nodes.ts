@@ -1,5 +1,5 @@
 import { SECOND_MS } from '../../common/units.js';
-import type { Context, Task } from '../context.js';
+import type { Context, Task } from '../core/context.js';
 import { silentNodes } from '../queries/coverage.js';
 import type { EventDraft } from '../store/events.js';
 

@@ -1,5 +1,5 @@
 import { formatBytes } from '../../common/units.js';
-import type { Context, Task } from '../context.js';
+import type { Context, Task } from '../core/context.js';
 import type { EventDraft } from '../store/events.js';
 import { readServerInfo, type ServerInfo } from '../store/server-info.js';
 

@@ -1,7 +1,7 @@
 import { Client as GrpcClient, credentials, Metadata } from '@grpc/grpc-js';
 import { beforeAll, expect, test } from '@jest/globals';
-import type { Route } from '../../aggregator/api/route.js';
-import { type Role, ROLES } from '../../aggregator/auth/permissions.js';
+import { type Role, ROLES } from '../../aggregator/core/permissions.js';
+import type { Route } from '../../aggregator/core/route.js';
 import { createFeatures } from '../../aggregator/features.js';
 import { fromGrpcError } from '../../common/grpc-status.js';
 import { GIB, MINUTE_MS } from '../../common/units.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { Command } from 'commander';
 import { agentSettings } from '../../agent/settings.js';
-import { aggregatorSettings } from '../../aggregator/settings.js';
+import { aggregatorSettings } from '../../aggregator/core/settings/index.js';
 import { PACKAGE_ROOT } from '../../common/package-info.js';
 import { addSettings, resolveSettings } from '../../common/settings.js';
 import { MINUTE_MS } from '../../common/units.js';

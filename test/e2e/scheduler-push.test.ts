@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from '@jest/globals';
-import { UNRESTRICTED } from '../../aggregator/auth/permissions.js';
+import { UNRESTRICTED } from '../../aggregator/core/permissions.js';
 import { pushSchedulerRecords } from '../../aggregator/schedulers/push.js';
 import { getSchedulerSummary, listWaitingJobs } from '../../aggregator/schedulers/queries.js';
 import {

@@ -4,7 +4,7 @@ import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { afterEach, expect, test } from '@jest/globals';
-import { integrationSettings } from '../../aggregator/integrations/settings.js';
+import { integrationSettings } from '../../aggregator/core/settings/integrations.js';
 import { GLOBAL_SCOPE, putEvent } from '../../aggregator/store/events.js';
 import { shardsOf } from '../../aggregator/store/keys.js';
 import { Transaction } from '../../aggregator/store/transaction.js';

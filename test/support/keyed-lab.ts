@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
-import type { AggregatorSettings } from '../../aggregator/settings.js';
+import type { AggregatorSettings } from '../../aggregator/core/settings/index.js';
 import { formatToken } from '../../common/tokens.js';
 import { type CreateKeyRequest, KeyServiceDefinition } from '../../proto/generated/poolstat/v1/keys.js';
 import { temporaryDir } from './cleanup.js';

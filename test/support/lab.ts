@@ -1,7 +1,7 @@
 import { GeneratedLog } from '../../agent/delivery/generated-log.js';
 import { Sender } from '../../agent/delivery/sender.js';
 import { startAggregator } from '../../aggregator/aggregator.js';
-import { type AggregatorSettings, aggregatorSettings } from '../../aggregator/settings.js';
+import { type AggregatorSettings, aggregatorSettings } from '../../aggregator/core/settings/index.js';
 import { shardsOf } from '../../aggregator/store/keys.js';
 import { formatAddress } from '../../common/address.js';
 import { connectionSettings } from '../../common/connection.js';

@@ -4,7 +4,7 @@ import { errnoOf, invalid, messageOf } from '../../../common/errors.js';
 import { VERSION } from '../../../common/package-info.js';
 import { readTextFile } from '../../../common/text-file.js';
 import { formatDuration, SECOND_MS } from '../../../common/units.js';
-import { hasWebhook, type IntegrationSettings, parseWebhookUrl } from '../settings.js';
+import { hasWebhook, type IntegrationSettings, parseWebhookUrl } from '../../core/settings/integrations.js';
 import { headersOf, type Message } from './message.js';
 
 const SHORTEST_SECRET_BYTES = 16;

@@ -1,9 +1,9 @@
 import { SECOND_MS } from '../../../common/units.js';
 import type { Event } from '../../../proto/generated/poolstat/v1/events.js';
-import type { Context, Task } from '../../context.js';
+import type { Context, Task } from '../../core/context.js';
+import { SEVERITIES } from '../../core/settings/integrations.js';
 import { eventScopes } from '../../store/events.js';
 import { type Announcement, WebhookStore } from '../../store/webhook.js';
-import { SEVERITIES } from '../settings.js';
 import { messageAbout } from './message.js';
 import { type Failure, post } from './receiver.js';
 

@@ -7,7 +7,7 @@ import {
   type SchedulerSource,
   type WaitingJob,
 } from '../../../proto/generated/poolstat/v1/schedulers.js';
-import { compareText } from '../../queries/paging.js';
+import { compareText } from '../../core/paging.js';
 import { BACKLOG_FIELDS } from '../backlog.js';
 import { mergeEqualLayouts, sumOf } from '../latency.js';
 import * as limits from '../limits.js';

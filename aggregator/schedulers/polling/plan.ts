@@ -2,7 +2,7 @@ import type { Endpoint } from '../../../common/clients/http-json.js';
 import { nomadEndpoint } from '../../../common/clients/nomad.js';
 import { invalid } from '../../../common/errors.js';
 import { readTextFile } from '../../../common/text-file.js';
-import type { AggregatorSettings } from '../../settings.js';
+import type { AggregatorSettings } from '../../core/settings/index.js';
 import type { SchedulerEntry } from '../entries.js';
 import { kubernetesSource } from '../sources/kubernetes/source.js';
 import { metricsSource } from '../sources/metrics/source.js';

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND_MS } from '../../../common/units.js';
 import type { SchedulerRecord } from '../../../proto/generated/poolstat/v1/schedulers.js';
-import type { Context, Task } from '../../context.js';
+import type { Context, Task } from '../../core/context.js';
 import { type PollCommit, pollLeaseKey } from '../../store/schedulers.js';
 import { storeOf, updateOf } from '../past.js';
 import { groupBy, type Kind, type Source } from '../sources/source.js';

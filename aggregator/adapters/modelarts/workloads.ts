@@ -1,0 +1,187 @@
+import type { FastifyRequest } from 'fastify';
+import { addKnown, GIB, SECOND_MS } from '../../../common/units.js';
+import type { Context } from '../../core/context.js';
+import { compareText, MAX_PAGE_SIZE } from '../../core/paging.js';
+import type { Caller } from '../../core/permissions.js';
+import { nodesOf } from '../../core/scope.js';
+import type { Holder } from '../../model/totals/account.js';
+import { type CurrentNode, currentNodes } from '../../queries/current.js';
+import { visibleAllocations } from '../../queries/describe.js';
+import { listWaitingJobs } from '../../schedulers/queries.js';
+import type { PoolRecord } from '../../store/pools.js';
+import { toSignedRequest } from '../signing.js';
+import { choiceParameter, countParameter } from './parameters.js';
+import { DeviceAmounts, flavorOf, resourceNameOf } from './quantities.js';
+
+const TYPES = ['train', 'infer', 'notebook', 'x-infer'] as const;
+const STATUSES = [
+  'Queue',
+  'Pending',
+  'Creating',
+  'Running',
+  'Abnormal',
+  'Terminating',
+  'Terminated',
+  'Completed',
+  'Failed',
+] as const;
+const TYPE_LABELS = ['poolstat/workload-type', 'poolstat.workload-type', 'poolstat_workload_type'];
+const MAX_LIMIT = 500;
+const UNKNOWN = -1;
+
+/** A job, on all of its nodes. Times are in milliseconds and durations in seconds. */
+interface Workload {
+  kind: 'Workload';
+  apiVersion: 'v1';
+  uid: string;
+  name: string;
+  jobName: string;
+  jobUUID: string;
+  type: (typeof TYPES)[number];
+  namespace: string;
+  flavor: string;
+  status: (typeof STATUSES)[number];
+  priority: string;
+  resourceRequirement: Record<string, string>;
+  createTime: number;
+  runningDuration: number;
+  pendingDuration: number;
+  pendingPosition: number;
+  gvk: string;
+  hostIps: string[];
+}
+
+type Identity = Pick<
+  Workload,
+  'kind' | 'apiVersion' | 'uid' | 'name' | 'jobName' | 'jobUUID' | 'namespace' | 'priority'
+>;
+
+function identityOf(id: string, name: string, namespace: string): Identity {
+  return {
+    kind: 'Workload',
+    apiVersion: 'v1',
+    uid: id,
+    name: name || id,
+    jobName: name || id,
+    jobUUID: id,
+    namespace,
+    priority: '',
+  };
+}
+
+/** What a label says; else what KServe's and Kubeflow's own labels give away; else training. */
+function typeOf(labels: Record<string, string>): Workload['type'] {
+  const named = TYPES.find((type) => TYPE_LABELS.some((key) => labels[key] === type));
+  return (
+    named ?? (labels['serving.kserve.io/inferenceservice'] ? 'infer' : labels['notebook-name'] ? 'notebook' : 'train')
+  );
+}
+
+function toRunning(parts: { node: CurrentNode; holder: Holder }[], nowMs: number): Workload {
+  const { node, holder } = parts[0]!;
+  const { id, jobId, name, jobName, namespace, labels, runtime } = holder.facts;
+  const devices = new DeviceAmounts();
+  let cores: number | undefined, memoryBytes: number | undefined;
+  let startMs = Infinity;
+  for (const { facts, reservedCores, holdings } of parts.map((part) => part.holder)) {
+    cores = addKnown(cores, reservedCores);
+    memoryBytes = addKnown(memoryBytes, facts.reserved?.memoryBytes);
+    startMs = Math.min(startMs, facts.startedMs ?? Infinity);
+    for (const { device, fraction } of holdings) devices.add(resourceNameOf(device.facts), fraction);
+  }
+  return {
+    ...identityOf(jobId || id, jobName || name, namespace),
+    type: typeOf(labels),
+    flavor: flavorOf(node.account),
+    status: parts.every((part) => part.node.status === 'ready') ? 'Running' : 'Abnormal',
+    resourceRequirement: {
+      ...(cores !== undefined && { cpu: `${Number(cores.toFixed(3))} Cores` }),
+      ...(memoryBytes !== undefined && { memory: `${Number((memoryBytes / GIB).toFixed(2))} GiB` }),
+      ...devices.toStrings(),
+    },
+    createTime: startMs === Infinity ? UNKNOWN : startMs,
+    runningDuration: startMs === Infinity ? UNKNOWN : Math.max(0, Math.floor((nowMs - startMs) / SECOND_MS)),
+    pendingDuration: UNKNOWN,
+    pendingPosition: UNKNOWN,
+    gvk: runtime,
+    hostIps: [...new Set(parts.flatMap((part) => part.node.facts.host?.address || []))],
+  };
+}
+
+async function runningWorkloads(context: Context, caller: Caller, pool: PoolRecord): Promise<Workload[]> {
+  const jobs = new Map<string, Parameters<typeof toRunning>[0]>();
+  for await (const node of currentNodes(context, await nodesOf(context, [pool]))) {
+    for (const holder of visibleAllocations(node, caller)) {
+      const { runtime, namespace, jobId, id } = holder.facts;
+      const key = JSON.stringify([runtime, namespace, jobId || id]);
+      if (!jobs.has(key)) jobs.set(key, []);
+      jobs.get(key)!.push({ node, holder });
+    }
+  }
+  return [...jobs.values()].map((parts) => toRunning(parts, context.now()));
+}
+
+async function waitingWorkloads(context: Context, caller: Caller, pool: PoolRecord): Promise<Workload[]> {
+  const filters = { pool: pool.name, scheduler: '', queue: '', namespace: '', owner: '' };
+  const { jobs } = await listWaitingJobs(context, { ...filters, pageSize: MAX_PAGE_SIZE, pageToken: '' }, { caller });
+  return jobs.map(({ job, waitedSeconds }, at): Workload => {
+    const { id, name, namespace, type, submittedMs, asks } = job!;
+    const devices = new DeviceAmounts();
+    for (const ask of asks) devices.add(resourceNameOf(ask), ask.parts * ask.devicesEach);
+    return {
+      ...identityOf(id, name, namespace),
+      type: 'train',
+      flavor: '',
+      status: 'Queue',
+      resourceRequirement: devices.toStrings(),
+      createTime: submittedMs ?? UNKNOWN,
+      runningDuration: 0,
+      pendingDuration: Math.floor(waitedSeconds ?? UNKNOWN),
+      pendingPosition: at + 1,
+      gvk: type,
+      hostIps: [],
+    };
+  });
+}
+
+/** The running and waiting jobs that the caller may see. One that runs in part is running. */
+async function workloadsOf(context: Context, caller: Caller, pool: PoolRecord): Promise<Workload[]> {
+  const [running, waiting] = await Promise.all([
+    runningWorkloads(context, caller, pool),
+    waitingWorkloads(context, caller, pool),
+  ]);
+  const keyOf = ({ namespace, uid }: Workload): string => JSON.stringify([namespace, uid]);
+  const started = new Set(running.map(keyOf));
+  return [...running, ...waiting.filter((workload) => !started.has(keyOf(workload)))];
+}
+
+export async function listWorkloads(
+  context: Context,
+  caller: Caller,
+  pool: PoolRecord,
+  request: FastifyRequest,
+): Promise<object> {
+  const [type, status] = [choiceParameter(request, 'type', TYPES), choiceParameter(request, 'status', STATUSES)];
+  choiceParameter(request, 'sort', ['create_time']);
+  const direction = choiceParameter(request, 'ascend', ['true', 'false']) === 'true' ? 1 : -1;
+  const hostIps = toSignedRequest(request).query.flatMap(([name, value]) => (name === 'hostip' && value) || []);
+  const offset = countParameter(request, 'offset') ?? 0;
+  const limit = countParameter(request, 'limit', MAX_LIMIT) || MAX_LIMIT;
+  const items = (await workloadsOf(context, caller, pool))
+    .filter((workload) => (type ?? workload.type) === workload.type && (status ?? workload.status) === workload.status)
+    .filter((workload) => hostIps.length === 0 || workload.hostIps.some((address) => hostIps.includes(address)))
+    .sort((a, b) => direction * (a.createTime - b.createTime) || compareText(a.uid, b.uid));
+  return { kind: 'WorkloadList', apiVersion: 'v1', items: items.slice(offset, offset + limit) };
+}
+
+export async function workloadStatistics(context: Context, caller: Caller, pool: PoolRecord): Promise<object> {
+  const workloads = await workloadsOf(context, caller, pool);
+  const items = TYPES.map((type) => {
+    const ofType = workloads.filter((workload) => workload.type === type);
+    const counts = STATUSES.map(
+      (status) => [status, ofType.filter((workload) => workload.status === status).length] as const,
+    );
+    return { type, total: ofType.length, status: Object.fromEntries(counts) };
+  });
+  return { statistics: { total: workloads.length, items } };
+}

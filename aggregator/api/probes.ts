@@ -1,9 +1,0 @@
-import type { Context } from '../context.js';
-import type { Route } from './route.js';
-
-export function probeRoutes({ store }: Context): Route[] {
-  return [
-    { method: 'GET', path: '/healthz', access: 'open', handle: () => Promise.resolve('ok\n') },
-    { method: 'GET', path: '/readyz', access: 'open', handle: () => store.ping().then(() => 'ready\n') },
-  ];
-}

@@ -1,0 +1,35 @@
+import type { Logger } from '../../common/log.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import type { Transport } from '../server/transport.js';
+import type { Store } from '../store/store.js';
+import type { Route } from './route.js';
+import type { Service } from './service.js';
+import type { AggregatorSettings } from './settings/index.js';
+
+/** What every part of the aggregator is given. */
+export interface Context {
+  settings: AggregatorSettings;
+  log: Logger;
+  /** Unix milliseconds. */
+  now: () => number;
+  store: Store;
+  auth: Authenticator;
+  transport: Transport;
+}
+
+/** Background work. Every aggregator runs it, so it must be leased or harmless to repeat. */
+export interface Task {
+  name: string;
+  /** The pause between the end of one run and the start of the next. */
+  intervalMs: number;
+  /** `signal` aborts when the aggregator stops. */
+  run(signal: AbortSignal): Promise<void>;
+}
+
+/** One part of the aggregator: what it serves and what it does in the background. */
+export interface Feature {
+  services?: Service[];
+  routes?: Route[];
+  tasks?: Task[];
+  stop?(): void | Promise<void>;
+}

@@ -1,0 +1,48 @@
+import { invalid } from '../../../common/errors.js';
+import { asChoice, asDurationMs, asText, optional, type SettingsOf, value } from '../../../common/setting-types.js';
+import { HOUR_MS, MINUTE_MS } from '../../../common/units.js';
+
+export const SEVERITIES = ['info', 'warning', 'critical'] as const;
+
+/** Its errors never quote the text, which may be a secret. */
+export function parseWebhookUrl(text: string): URL {
+  const trimmed = text.trim();
+  if (!/^https?:\/\/\S+$/i.test(trimmed) || !URL.canParse(trimmed))
+    throw invalid('it must be one http:// or https:// URL, and nothing else');
+  return new URL(trimmed);
+}
+
+function asOpenUrl(text: string): string {
+  const { username, password, search, href } = parseWebhookUrl(text);
+  if (username || password || search)
+    throw invalid('a URL with a password or a query may be a secret; put it in a file, and use --webhook-url-file');
+  return href;
+}
+
+/** An error about a file names it, so a URL must not get that far. */
+function asUrlFile(text: string): string {
+  if (text.includes('://')) throw invalid('it must be the path of a file that holds the URL, not the URL');
+  return asText(text);
+}
+
+export const integrationSettings = {
+  webhookUrl: optional('URL', 'where to POST each start and end of an event', asOpenUrl),
+  webhookUrlFile: optional('FILE', "file that holds the webhook's URL, when that is a secret", asUrlFile),
+  webhookTokenFile: optional('FILE', 'file that holds a bearer token for the webhook', asText),
+  webhookSecretFile: optional('FILE', "file that holds a secret with which to sign the webhook's messages", asText),
+  webhookCaFile: optional('FILE', "CA of the webhook's certificate", asText),
+  webhookSeverity: value(
+    'LEVEL',
+    'the least severity to send: info, warning or critical',
+    'info',
+    asChoice(SEVERITIES),
+  ),
+  webhookTimeoutMs: value('DURATION', 'how long the webhook may take to answer', '10s', asDurationMs(100, MINUTE_MS)),
+  webhookMaxBackoffMs: value('DURATION', 'the longest pause between two tries', '1m', asDurationMs(10, HOUR_MS)),
+};
+
+export type IntegrationSettings = SettingsOf<typeof integrationSettings>;
+
+export function hasWebhook({ webhookUrl, webhookUrlFile }: IntegrationSettings): boolean {
+  return (webhookUrl ?? webhookUrlFile) !== undefined;
+}

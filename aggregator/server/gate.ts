@@ -1,0 +1,95 @@
+import { PoolstatError } from '../../common/errors.js';
+import { endOf, unauthenticated } from '../auth/authenticator.js';
+import { type Caller, may } from '../core/permissions.js';
+import type { ApiKeyStore, KeyRecord } from '../store/api-keys.js';
+
+/** A key that has been quiet may make this many seconds' requests at once. */
+const BURST_SECONDS = 10;
+/** An agent has one stream. The rest is room for those that a dead link leaves behind. */
+const MAX_AGENT_STREAMS = 16;
+const CHUNK = 1000;
+
+export interface GateLimits {
+  maxKeyStreams: number;
+  maxKeyRate: number;
+}
+
+interface Holder {
+  closers: Set<(error: PoolstatError) => void>;
+  /** Undefined until the key has been read since its first stream opened. */
+  key: KeyRecord | undefined;
+}
+
+/** What each key is doing on this aggregator: its request rate, and its open streams, which end when it does. */
+export class Gate {
+  private readonly allowances = new Map<string, { requests: number; atMs: number }>();
+  private readonly holders = new Map<string, Holder>();
+  private revision: string | null = null;
+
+  constructor(
+    private readonly keys: Pick<ApiKeyStore, 'get' | 'revocationsRevision'>,
+    private readonly limits: GateLimits,
+    private readonly now: () => number,
+    private readonly monotonicMs: () => number = () => performance.now(),
+  ) {}
+
+  /** Counts a request, and throws if the key is over its rate. */
+  pass({ id }: Caller): void {
+    if (id === '') return;
+    const { maxKeyRate } = this.limits;
+    const atMs = this.monotonicMs();
+    const last = this.allowances.get(id) ?? { requests: Infinity, atMs };
+    const requests = Math.min(maxKeyRate * BURST_SECONDS, last.requests + ((atMs - last.atMs) * maxKeyRate) / 1000);
+    if (requests < 1) {
+      throw new PoolstatError(
+        'limit',
+        `key ${id} is over its limit of ${maxKeyRate} requests a second (--max-key-rate)`,
+      );
+    }
+    this.allowances.set(id, { requests: requests - 1, atMs });
+  }
+
+  /** Counts a stream until the returned function is called. If its key ends first, `close` is called. */
+  hold(caller: Caller, close: (error: PoolstatError) => void): () => void {
+    const { id } = caller;
+    if (id === '') return () => undefined;
+    const holder = this.holders.get(id) ?? { closers: new Set(), key: undefined };
+    const reads = may(caller, 'read-any');
+    const max = reads ? this.limits.maxKeyStreams : MAX_AGENT_STREAMS;
+    if (holder.closers.size >= max) {
+      const setting = reads ? ' (--max-key-streams)' : '';
+      throw new PoolstatError('limit', `key ${id} is at its limit of ${max} open streams${setting}`);
+    }
+    this.holders.set(id, holder);
+    holder.closers.add(close);
+    return () => {
+      if (holder.closers.delete(close) && holder.closers.size === 0) this.holders.delete(id);
+    };
+  }
+
+  /** Ends the streams of keys that have expired, or were revoked through any aggregator. Usually it is one read. */
+  async review(): Promise<void> {
+    const idleSinceMs = this.monotonicMs() - BURST_SECONDS * 1000;
+    for (const [id, { atMs }] of this.allowances) if (atMs < idleSinceMs) this.allowances.delete(id);
+    if (this.holders.size === 0) return;
+
+    const revision = await this.keys.revocationsRevision();
+    const stale = [...this.holders].filter(([, { key }]) => !key || revision !== this.revision);
+    for (let at = 0; at < stale.length; at += CHUNK) {
+      const reads = stale.slice(at, at + CHUNK).map(async ([id, holder]) => {
+        holder.key = await this.keys.get(id);
+        if (!holder.key) closeAll(holder, unauthenticated(`key ${id} is no longer known here`));
+      });
+      await Promise.all(reads);
+    }
+    this.revision = revision;
+    for (const holder of this.holders.values()) {
+      const ended = holder.key && endOf(holder.key, this.now());
+      if (ended) closeAll(holder, ended);
+    }
+  }
+}
+
+function closeAll({ closers }: Holder, error: PoolstatError): void {
+  for (const close of [...closers]) close(error);
+}

@@ -1,0 +1,175 @@
+import { once } from 'node:events';
+import {
+  type handleBidiStreamingCall,
+  type handleServerStreamingCall,
+  type handleUnaryCall,
+  Metadata,
+  Server,
+  ServerCredentials,
+  type ServerUnaryCall,
+  type StatusObject,
+  type UntypedHandleCall,
+} from '@grpc/grpc-js';
+import { HealthImplementation } from 'grpc-health-check';
+import type { Address } from '../../common/address.js';
+import { ANSWERED_TRAILER, GRPC_STATUS } from '../../common/grpc-status.js';
+import { MIB } from '../../common/units.js';
+import { grpcService } from '../../proto/rpc.js';
+import { tokenOf } from '../auth/headers.js';
+import type { Context } from '../core/context.js';
+import { type Access, authorize, NOBODY } from '../core/permissions.js';
+import type { Call, DuplexHandler, Handler, Service, StreamHandler, UnaryHandler } from '../core/service.js';
+import { toPoolstatError } from '../store/redis.js';
+import type { Gate } from './gate.js';
+import { listenForGrpc } from './grpc-sockets.js';
+import { addReflection } from './reflection.js';
+
+export const MAX_MESSAGE_BYTES = 4 * MIB;
+
+export interface GrpcListener {
+  address: Address;
+  setServing(serving: boolean): void;
+  stop(): void;
+}
+
+type SurfaceCall = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'getPeer' | 'cancelled'> & NodeJS.EventEmitter;
+
+interface Door {
+  context: Context;
+  gate: Gate;
+  admitted: (peer: string) => void;
+}
+
+export async function startGrpcServer(context: Context, gate: Gate, services: Service[]): Promise<GrpcListener> {
+  const server = new Server({
+    'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+    'grpc.keepalive_time_ms': 60_000,
+    'grpc.keepalive_timeout_ms': 30_000,
+    'grpc.enable_channelz': 0,
+  });
+  const door: Door = { context, gate, admitted: (peer) => sockets.admitted(peer) };
+  for (const { definition, handlers } of services) {
+    const entries = Object.entries(handlers).map(([key, handler]) => [key, adapt(door, handler)] as const);
+    server.addService(grpcService(definition), Object.fromEntries(entries));
+  }
+  const health = new HealthImplementation();
+  const setServing = (serving: boolean): void => {
+    for (const name of ['', ...services.map(({ definition }) => definition.fullName)]) {
+      health.setStatus(name, serving ? 'SERVING' : 'NOT_SERVING');
+    }
+  };
+  setServing(true);
+  health.addToServer(server);
+  addReflection(server);
+
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  const sockets = await listenForGrpc(context, (socket) => injector.injectConnection(socket));
+  return {
+    address: { host: context.settings.grpcListen.host, port: sockets.port },
+    setServing,
+    stop() {
+      server.forceShutdown();
+      sockets.close();
+    },
+  };
+}
+
+/** The one place where a gRPC caller is identified and its access checked. A stream gives the way to `close` it. */
+async function admit(
+  { context, gate, admitted }: Door,
+  surface: SurfaceCall,
+  access: Access,
+  close?: (error: unknown) => void,
+): Promise<Call> {
+  const ended = new AbortController();
+  surface.once('cancelled', () => ended.abort());
+  const token = tokenOf((name) => surface.metadata.get(name)[0]);
+  const caller = access === 'open' ? NOBODY : await context.auth.authenticate(token);
+  const peer = surface.getPeer();
+  if (caller !== NOBODY) admitted(peer);
+  gate.pass(caller);
+  authorize(caller, access);
+  if (close && !ended.signal.aborted) {
+    const release = gate.hold(caller, (error) => {
+      close(error);
+      ended.abort();
+    });
+    ended.signal.addEventListener('abort', release);
+  }
+  return { caller, signal: ended.signal, peer };
+}
+
+function toStatus(context: Context, caught: unknown): Partial<StatusObject> {
+  const { code, message } = toPoolstatError(caught);
+  if (code === 'internal') context.log.error('a call failed', { error: (caught as Error).stack ?? message });
+  const metadata = new Metadata();
+  metadata.set(ANSWERED_TRAILER, code);
+  return { code: GRPC_STATUS[code], details: message, metadata };
+}
+
+function adapt(door: Door, handler: Handler): UntypedHandleCall {
+  if ('unary' in handler) return adaptUnary(door, handler);
+  return 'stream' in handler ? adaptStream(door, handler) : adaptDuplex(door, handler);
+}
+
+function adaptUnary(door: Door, handler: UnaryHandler<unknown, unknown>): handleUnaryCall<unknown, unknown> {
+  return (surface, respond) => {
+    admit(door, surface, handler.access)
+      .then((call) => handler.unary(surface.request, call))
+      .then(
+        (response) => respond(null, response),
+        (error: unknown) => respond(toStatus(door.context, error)),
+      );
+  };
+}
+
+function adaptStream(
+  door: Door,
+  handler: StreamHandler<unknown, unknown>,
+): handleServerStreamingCall<unknown, unknown> {
+  return (surface) => {
+    let failed = false;
+    const fail = (error: unknown): void => {
+      if (!failed && !surface.cancelled) surface.emit('error', toStatus(door.context, error));
+      failed = true;
+    };
+    const run = async (): Promise<void> => {
+      const call = await admit(door, surface, handler.access, fail);
+      for await (const response of handler.stream(surface.request, call)) {
+        call.signal.throwIfAborted();
+        surface.write(response);
+        // A reader that has stopped must not make us queue for it.
+        if (surface.writableNeedDrain) await once(surface, 'drain', { signal: call.signal });
+      }
+      if (!failed) surface.end();
+    };
+    run().catch(fail);
+  };
+}
+
+function adaptDuplex(door: Door, handler: DuplexHandler<unknown, unknown>): handleBidiStreamingCall<unknown, unknown> {
+  return (surface) => {
+    let open = true;
+    const end = (error?: unknown): void => {
+      if (!open) return;
+      open = false;
+      if (error === undefined) surface.end();
+      else surface.emit('error', toStatus(door.context, error));
+    };
+    const send = (response: unknown): void => void (open && surface.write(response));
+    admit(door, surface, handler.access, end)
+      .then((call) => {
+        if (call.signal.aborted) return;
+        const listener = handler.duplex({ send, end }, call);
+        surface.on('end', () => open && !surface.cancelled && listener.onEnd());
+        surface.on('data', (request) => {
+          try {
+            if (open) listener.onMessage(request);
+          } catch (error) {
+            end(error);
+          }
+        });
+      })
+      .catch(end);
+  };
+}

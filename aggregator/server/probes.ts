@@ -1,0 +1,9 @@
+import type { Context } from '../core/context.js';
+import type { Route } from '../core/route.js';
+
+export function probeRoutes({ store }: Context): Route[] {
+  return [
+    { method: 'GET', path: '/healthz', access: 'open', handle: () => Promise.resolve('ok\n') },
+    { method: 'GET', path: '/readyz', access: 'open', handle: () => store.ping().then(() => 'ready\n') },
+  ];
+}
