@@ -1,20 +1,20 @@
 import { poolMonitorRoute } from './adapters/modelarts/pool-monitor.js';
 import { nomadRoutes } from './adapters/nomad/routes.js';
-import { queryServices } from './api/query-services.js';
-import { authFeature } from './auth/feature.js';
-import { backupFeature } from './backup/feature.js';
 import { foldTask } from './compaction/fold-task.js';
 import { deriveTask } from './compaction/node-task.js';
 import type { Context, Feature } from './core/context.js';
-import { groupsFeature } from './groups/feature.js';
+import { integrationsFeature } from './features/alerts/feature.js';
+import { authFeature } from './features/auth/feature.js';
+import { backupFeature } from './features/backup/feature.js';
+import { groupsFeature } from './features/groups/feature.js';
+import { silentNodesTask } from './features/nodes/silent-nodes.js';
+import { queryServices } from './features/query-services.js';
+import { schedulersFeature } from './features/schedulers/feature.js';
+import { storeHealthTask } from './features/status/store-health.js';
 import { ingestFeature } from './ingest/feature.js';
-import { integrationsFeature } from './integrations/feature.js';
 import { trimTask } from './retention/trim-task.js';
-import { schedulersFeature } from './schedulers/feature.js';
 import { probeRoutes } from './server/probes.js';
 import { webFeature } from './server/web/feature.js';
-import { silentNodesTask } from './upkeep/silent-nodes.js';
-import { storeHealthTask } from './upkeep/store-health.js';
 
 /** Every part of the aggregator. */
 export function createFeatures(context: Context): Feature[] {

@@ -12,7 +12,7 @@ const program = createProgram('poolstat-aggregator', "Stores agents' reports in 
 await addLazyCommands(program, {
   install: async () => (await import('./install.js')).installCommand(),
   uninstall: async () => (await import('../common/install/install.js')).uninstallCommand('aggregator'),
-  'admin-key': async () => (await import('./auth/admin-key-command.js')).adminKeyCommand(),
+  'admin-key': async () => (await import('./features/auth/admin-key-command.js')).adminKeyCommand(),
 });
 addSettings(program, aggregatorSettings).action(async () => {
   const settings = await resolveSettings(program, aggregatorSettings);

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { aggregatorSettings } from '../aggregator/core/settings/index.js';
-import { projectPoolBytes } from '../aggregator/queries/projection.js';
+import { projectPoolBytes } from '../aggregator/features/status/projection.js';
 import { PACKAGE_ROOT } from '../common/package-info.js';
 import { defaultSettings } from '../common/settings.js';
 import { floorTo, GIB, HOUR_MS, MIB, MINUTE_MS } from '../common/units.js';

@@ -1,5 +1,5 @@
 import type { Logger } from '../../common/log.js';
-import type { Authenticator } from '../auth/authenticator.js';
+import type { Authenticator } from '../features/auth/authenticator.js';
 import type { Transport } from '../server/transport.js';
 import type { Store } from '../store/store.js';
 import type { Route } from './route.js';

@@ -1,6 +1,6 @@
 import { PoolstatError } from '../../common/errors.js';
-import { endOf, unauthenticated } from '../auth/authenticator.js';
 import { type Caller, may } from '../core/permissions.js';
+import { endOf, unauthenticated } from '../features/auth/authenticator.js';
 import type { ApiKeyStore, KeyRecord } from '../store/api-keys.js';
 
 /** A key that has been quiet may make this many seconds' requests at once. */

@@ -8,9 +8,9 @@ import { invalid, messageOf, PoolstatError } from '../../common/errors.js';
 import type { Logger } from '../../common/log.js';
 import { CA_FILE_NAME, certificatesIn, fingerprintOf, readCertificates, readKeyPair } from '../../common/tls-files.js';
 import { DAY_MS } from '../../common/units.js';
-import { createAuthority, type Identity, issueServerCertificate } from '../auth/certificates.js';
-import type { Secrets } from '../auth/secrets.js';
 import type { AggregatorSettings } from '../core/settings/index.js';
+import { createAuthority, type Identity, issueServerCertificate } from '../features/auth/certificates.js';
+import type { Secrets } from '../features/auth/secrets.js';
 
 const AUTHORITY_FILE = 'ca.key';
 const AUTHORITY_LIFE_MS = 30 * 365 * DAY_MS;

@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from '@jest/globals';
 import { UNRESTRICTED } from '../../aggregator/core/permissions.js';
-import { pushSchedulerRecords } from '../../aggregator/schedulers/push.js';
-import { getSchedulerSummary, listWaitingJobs } from '../../aggregator/schedulers/queries.js';
+import { pushSchedulerRecords } from '../../aggregator/features/schedulers/push.js';
+import { getSchedulerSummary, listWaitingJobs } from '../../aggregator/features/schedulers/queries.js';
 import {
   GetSchedulerSummaryRequest,
   ListWaitingJobsRequest,

@@ -4,9 +4,14 @@ import { get } from 'node:https';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { describe, expect, test } from '@jest/globals';
-import { certify, createAuthority, type Identity, issueServerCertificate } from '../../aggregator/auth/certificates.js';
-import { Secrets } from '../../aggregator/auth/secrets.js';
 import { aggregatorSettings } from '../../aggregator/core/settings/index.js';
+import {
+  certify,
+  createAuthority,
+  type Identity,
+  issueServerCertificate,
+} from '../../aggregator/features/auth/certificates.js';
+import { Secrets } from '../../aggregator/features/auth/secrets.js';
 import { Transport } from '../../aggregator/server/transport.js';
 import { channelTo, connectionSettings } from '../../common/connection.js';
 import { silentLogger } from '../../common/log.js';

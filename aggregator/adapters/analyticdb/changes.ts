@@ -1,11 +1,11 @@
 import { quote } from '../../../common/errors.js';
-import { type Definition, FIELDS, readDefinition, sameName, usersOf } from '../../groups/definition.js';
-import { editGroups } from '../../groups/edit.js';
-import { Findings } from '../../groups/findings.js';
-import { checkUser } from '../../groups/formats.js';
-import { choice, formatted, isObject } from '../../groups/readers.js';
-import { deleteGroup } from '../../groups/service.js';
-import { type StoredGroup, withDefault } from '../../groups/stored.js';
+import { type Definition, FIELDS, readDefinition, sameName, usersOf } from '../../features/groups/definition.js';
+import { editGroups } from '../../features/groups/edit.js';
+import { Findings } from '../../features/groups/findings.js';
+import { checkUser } from '../../features/groups/formats.js';
+import { choice, formatted, isObject } from '../../features/groups/readers.js';
+import { deleteGroup } from '../../features/groups/service.js';
+import { type StoredGroup, withDefault } from '../../features/groups/stored.js';
 import { type ActionCall, existingGroup, groupsOf } from './action.js';
 import { malformed, missing, VendorError } from './errors.js';
 import type { VendorRequest } from './request.js';

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { nodesOf } from '../../core/scope.js';
-import { budgetOf, promisedBy } from '../../groups/budget.js';
-import { type Definition, FIELDS, sameName } from '../../groups/definition.js';
-import { choice } from '../../groups/readers.js';
-import { capacityOf } from '../../groups/use.js';
-import { currentNodes } from '../../queries/current.js';
+import { budgetOf, promisedBy } from '../../features/groups/budget.js';
+import { type Definition, FIELDS, sameName } from '../../features/groups/definition.js';
+import { choice } from '../../features/groups/readers.js';
+import { capacityOf } from '../../features/groups/use.js';
+import { currentNodes } from '../../features/nodes/current.js';
 import { type ActionCall, groupsOf } from './action.js';
 
 /** Its callers, such as the Terraform provider, expect names in upper case. */

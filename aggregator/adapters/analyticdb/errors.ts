@@ -1,5 +1,5 @@
 import { type ErrorCode, PoolstatError } from '../../../common/errors.js';
-import { DefinitionError, formatPath } from '../../groups/findings.js';
+import { DefinitionError, formatPath } from '../../features/groups/findings.js';
 
 /** A failure in AnalyticDB's terms. Its messages are fixed wire text, so the cause goes in `advice`. */
 export class VendorError extends PoolstatError {

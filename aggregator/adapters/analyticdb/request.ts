@@ -1,7 +1,7 @@
 import type { FastifyRequest } from 'fastify';
 import { messageOf } from '../../../common/errors.js';
-import { Findings } from '../../groups/findings.js';
-import type { Reader } from '../../groups/readers.js';
+import { Findings } from '../../features/groups/findings.js';
+import type { Reader } from '../../features/groups/readers.js';
 import { headerOf, type Parameter, type SignedRequest, toSignedRequest } from '../signing.js';
 import { malformed, missing } from './errors.js';
 

@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto';
 import type { Context } from '../../core/context.js';
 import type { Caller } from '../../core/permissions.js';
-import { parseTime } from '../../groups/formats.js';
+import { parseTime } from '../../features/groups/formats.js';
 import { claimNonce } from '../../store/nonces.js';
 import {
   canonicalQuery,

@@ -1,10 +1,10 @@
 import { floorTo, SECOND_MS } from '../../../common/units.js';
 import type { Series } from '../../../proto/generated/poolstat/v1/usage.js';
 import type { Range } from '../../core/scope.js';
-import { acuOf, FIELDS } from '../../groups/definition.js';
-import { parseTime } from '../../groups/formats.js';
-import { getPoolHistory } from '../../queries/monitor.js';
-import { MAX_POINTS } from '../../queries/monitor-window.js';
+import { acuOf, FIELDS } from '../../features/groups/definition.js';
+import { parseTime } from '../../features/groups/formats.js';
+import { getPoolHistory } from '../../features/pools/monitor.js';
+import { MAX_POINTS } from '../../features/pools/monitor-window.js';
 import { type ActionCall, existingGroup, groupsOf } from './action.js';
 import { malformed } from './errors.js';
 import type { VendorRequest } from './request.js';

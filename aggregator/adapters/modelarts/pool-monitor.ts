@@ -1,8 +1,8 @@
 import { oneOf } from '../../../common/errors.js';
 import type { Context } from '../../core/context.js';
 import { queryParameter, type Route } from '../../core/route.js';
+import { type MonitorReading, readMonitor } from '../../features/pools/monitor.js';
 import { MONITOR_METRICS } from '../../model/buckets/metrics.js';
-import { type MonitorReading, readMonitor } from '../../queries/monitor.js';
 import { PERIODS_SECONDS } from '../../store/buckets.js';
 import { modelArtsRoute, poolOfPath } from './route.js';
 

@@ -3,8 +3,8 @@ import type { Context } from '../../core/context.js';
 import type { Caller } from '../../core/permissions.js';
 import { HTTP_STATUS, pathParameter, queryParameter, type Route } from '../../core/route.js';
 import { findNode, nodesInScope, type PlacedNode } from '../../core/scope.js';
-import { getAllocation } from '../../queries/allocations.js';
-import { currentNode } from '../../queries/current.js';
+import { getAllocation } from '../../features/allocations/allocations.js';
+import { currentNode } from '../../features/nodes/current.js';
 import { toNanoseconds, toNomadHostStats, toNomadUsage } from './shapes.js';
 
 /** Nomad answers errors in plain text. */

@@ -1,9 +1,9 @@
 import { VERSION } from '../../../common/package-info.js';
 import type { SourceHealth } from '../../../proto/generated/poolstat/v1/report.js';
-import type { CurrentNode } from '../../queries/current.js';
+import type { CurrentNode } from '../../features/nodes/current.js';
+import { storeConcerns } from '../../features/status/store-health.js';
 import type { ServerInfo } from '../../store/server-info.js';
 import type { WebhookCounts } from '../../store/webhook.js';
-import { storeConcerns } from '../../upkeep/store-health.js';
 import { by, families, type Family, flag, type Reading } from './exposition.js';
 
 const eachSource =

@@ -2,9 +2,9 @@ import { scaleKnown, SECOND_MS } from '../../../common/units.js';
 import type { Allocation } from '../../../proto/generated/poolstat/v1/allocations.js';
 import type { DeviceCell } from '../../../proto/generated/poolstat/v1/devices.js';
 import type { FilesystemSample } from '../../../proto/generated/poolstat/v1/report.js';
+import type { CurrentNode } from '../../features/nodes/current.js';
 import type { DeviceAccount, Holder, Holding } from '../../model/totals/account.js';
 import { hostMemoryUsedBytes } from '../../model/totals/host.js';
-import type { CurrentNode } from '../../queries/current.js';
 import { by, families, type Family, flag, ratioOf, type Reading } from './exposition.js';
 
 const HERTZ_PER_MHZ = 1e6;

@@ -1,8 +1,8 @@
 import { scaleKnown } from '../../../common/units.js';
 import type { Backlog, QueueState, SchedulerState } from '../../../proto/generated/poolstat/v1/schedulers.js';
-import { MEASURES } from '../../schedulers/latency.js';
-import type { NamedStretch } from '../../schedulers/past.js';
-import { latencyIn } from '../../schedulers/queries.js';
+import { MEASURES } from '../../features/schedulers/latency.js';
+import type { NamedStretch } from '../../features/schedulers/past.js';
+import { latencyIn } from '../../features/schedulers/queries.js';
 import { by, families, type Family, flag, ratioOf, type Reading } from './exposition.js';
 
 const STATISTICS = ['p50', 'p90', 'p99', 'mean'] as const;

@@ -1,0 +1,163 @@
+import { oneOf } from '../../../common/errors.js';
+import { formatDuration } from '../../../common/units.js';
+import type {
+  Device,
+  DeviceMapRow,
+  FindFreeDevicesRequest,
+  FindFreeDevicesResponse,
+  FreeDevices,
+  GetDeviceMapRequest,
+  GetDeviceMapResponse,
+  GetHealthRequest,
+  GetHealthResponse,
+  ListDevicesRequest,
+  ListDevicesResponse,
+  ListOrphansRequest,
+  ListOrphansResponse,
+  NodeProblem,
+  Orphan,
+} from '../../../proto/generated/poolstat/v1/devices.js';
+import type { Context } from '../../core/context.js';
+import { compareText, readPage, toPageToken } from '../../core/paging.js';
+import { nodesInScope } from '../../core/scope.js';
+import type { Call } from '../../core/service.js';
+import { matchesModel } from '../../model/prices.js';
+import { countDevices } from '../../model/totals/account.js';
+import { coverageOf } from '../nodes/coverage.js';
+import { briefNodes, type CurrentNode, currentNodes } from '../nodes/current.js';
+import { describeCell, describeDevice } from '../nodes/describe.js';
+
+const HEALTH_ORDER = ['failed', 'warning', 'unknown'];
+
+export async function listDevices(
+  context: Context,
+  request: ListDevicesRequest,
+  { caller }: Call,
+): Promise<ListDevicesResponse> {
+  const { size, after } = readPage(request);
+  const state = request.state && oneOf('state', request.state, ['allocated', 'unavailable', 'free']);
+  const { pools, nodes } = await nodesInScope(context, caller, request);
+  const devices: Device[] = [];
+  let nextPageToken = '';
+  for await (const node of currentNodes(
+    context,
+    nodes.filter(({ record }) => record.name > after),
+  )) {
+    const matching = node.account.devices
+      .map((device) => describeDevice(node, device, caller, request.detailed))
+      .filter((device) => matchesModel(device.model, request.model) && (!state || device.state === state));
+    if (devices.length > 0 && devices.length + matching.length > size) {
+      nextPageToken = toPageToken(devices.at(-1)!.node);
+      break;
+    }
+    devices.push(...matching);
+  }
+  return { devices, nextPageToken, coverage: await coverageOf(context, pools) };
+}
+
+export async function getDeviceMap(
+  context: Context,
+  request: GetDeviceMapRequest,
+  { caller }: Call,
+): Promise<GetDeviceMapResponse> {
+  const { pools, nodes } = await nodesInScope(context, caller, request);
+  const rows = (await briefNodes(context, nodes))
+    .filter(({ cells }) => cells.length > 0)
+    .map(({ record, status, cells }): DeviceMapRow => ({ node: record.name, status, cells }));
+  return { rows, coverage: await coverageOf(context, pools) };
+}
+
+export async function getHealth(
+  context: Context,
+  request: GetHealthRequest,
+  { caller }: Call,
+): Promise<GetHealthResponse> {
+  const { pools, nodes } = await nodesInScope(context, caller, request);
+  const devices: Device[] = [];
+  const problems: NodeProblem[] = [];
+  const briefs = await briefNodes(context, nodes);
+  const troubled = briefs.filter(
+    ({ status, problemCount, cells }) =>
+      status !== 'ready' || problemCount > 0 || cells.some(({ health }) => health !== 'ok'),
+  );
+  for await (const node of currentNodes(context, troubled)) {
+    for (const device of node.account.devices) {
+      const { health } = device.sample;
+      if (health === 'failed' || (health !== 'ok' && node.status === 'ready'))
+        devices.push(describeDevice(node, device, caller, false));
+    }
+    for (const { source, message } of problemsOf(node, context.now())) {
+      problems.push({ node: node.record.name, pool: node.pool.name, source, message });
+    }
+  }
+  devices.sort((a, b) => HEALTH_ORDER.indexOf(a.health) - HEALTH_ORDER.indexOf(b.health));
+  const counts = countDevices(
+    briefs.flatMap(({ cells }) => cells),
+    ({ health }) => health,
+  );
+  return { counts, devices, problems, coverage: await coverageOf(context, pools) };
+}
+
+function problemsOf(
+  { status, record, sample, lastReportMs }: CurrentNode,
+  nowMs: number,
+): { source: string; message: string }[] {
+  if (status === 'ready') return sample.problems;
+  if (record.state !== 'active') return [];
+  const since =
+    lastReportMs === undefined ? 'it has never reported' : `no report for ${formatDuration(nowMs - lastReportMs)}`;
+  return [{ source: 'agent', message: `the node is ${status}: ${since}` }];
+}
+
+export async function listOrphans(
+  context: Context,
+  request: ListOrphansRequest,
+  { caller }: Call,
+): Promise<ListOrphansResponse> {
+  const { pools, nodes } = await nodesInScope(context, caller, request);
+  const orphans: Orphan[] = [];
+  for await (const { status, sample, account, record } of currentNodes(context, nodes)) {
+    for (const { facts, sample: reading } of status === 'ready' ? account.devices : []) {
+      for (const process of reading.processes) {
+        const { pid, name, user, memoryBytes, exited, allocationId } = process;
+        if (process.graphicsOnly || sample.allocations.some(({ id }) => id === allocationId)) continue;
+        const formerAllocationId = process.formerAllocationId || allocationId;
+        const reason = exited ? 'process-exited' : formerAllocationId ? 'allocation-ended' : 'unmanaged';
+        const place = { node: record.name, pool: record.pool, deviceId: facts.id, deviceIndex: facts.index };
+        orphans.push({ ...place, pid, name, user, memoryBytes, reason, formerAllocationId });
+      }
+    }
+  }
+  orphans.sort((a, b) => (b.memoryBytes ?? 0) - (a.memoryBytes ?? 0));
+  return { orphans, coverage: await coverageOf(context, pools) };
+}
+
+export async function findFreeDevices(
+  context: Context,
+  request: FindFreeDevicesRequest,
+  { caller }: Call,
+): Promise<FindFreeDevicesResponse> {
+  const { pools, nodes } = await nodesInScope(context, caller, request);
+  const found: FreeDevices[] = [];
+  const withFree = (await briefNodes(context, nodes)).filter(({ cells }) =>
+    cells.some(({ state }) => state === 'free'),
+  );
+  for await (const node of currentNodes(context, withFree)) {
+    const free = node.account.devices.filter((device) => {
+      const { state, health } = describeCell(node, device);
+      return state === 'free' && health === 'ok' && matchesModel(device.facts.model, request.model);
+    });
+    for (const model of new Set(free.map(({ facts }) => facts.model))) {
+      const ofModel = free.filter(({ facts }) => facts.model === model);
+      const indexes = ofModel.flatMap(({ facts }) => facts.index ?? []);
+      found.push({ node: node.record.name, pool: node.pool.name, model, count: ofModel.length, indexes });
+    }
+  }
+  return {
+    nodes: found
+      .filter(({ count }) => count >= request.count)
+      .sort((a, b) => a.count - b.count || compareText(a.node, b.node)),
+    totalFree: found.reduce((sum, { count }) => sum + count, 0),
+    coverage: await coverageOf(context, pools),
+  };
+}

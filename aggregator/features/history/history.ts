@@ -1,0 +1,155 @@
+import { invalid, oneOf } from '../../../common/errors.js';
+import { DAY_MS, HOUR_MS, MIB } from '../../../common/units.js';
+import type {
+  GetAllocationHistoryRequest,
+  GetAllocationHistoryResponse,
+  GetNodeHistoryRequest,
+  GetNodeHistoryResponse,
+  GetTimelineRequest,
+  GetTimelineResponse,
+} from '../../../proto/generated/poolstat/v1/history.js';
+import type { AllocationRecord } from '../../../proto/generated/poolstat/v1/jobs.js';
+import type { Context } from '../../core/context.js';
+import { type Caller, seesPool } from '../../core/permissions.js';
+import { ambiguous, checkTime, findNode, notFound, poolsInScope, rangeOf } from '../../core/scope.js';
+import type { Call } from '../../core/service.js';
+import { NODE_ENTITY } from '../../model/history/block.js';
+import { ALLOCATION_COLUMNS, DEVICE_COLUMNS, NODE_COLUMNS } from '../../model/history/columns.js';
+import type { NodeRecord } from '../../store/directory.js';
+import { shardOf } from '../../store/keys.js';
+import type { PoolRecord } from '../../store/pools.js';
+import { eventsIn } from '../events/events.js';
+import { outlineSeries } from '../jobs/jobs.js';
+import { accountsInShard, searchAccounts, toAllocationRecord } from '../jobs/records.js';
+import { coverageOf, coverageOfNode } from '../nodes/coverage.js';
+import { currentNode } from '../nodes/current.js';
+import { readPast, resolutionFor, stepSecondsOf, toSeries } from './past.js';
+
+const SERIES_NAMES = [...new Set([...NODE_COLUMNS, ...DEVICE_COLUMNS].map(({ name }) => name))];
+
+/** Every pool that holds some of a node's history. */
+async function poolsOfNode({ store }: Context, caller: Caller, record: NodeRecord): Promise<PoolRecord[]> {
+  const pools = await store.pools.all();
+  return [...record.formerPools, record.pool]
+    .filter((name) => seesPool(caller, name))
+    .flatMap((name) => pools.get(name) ?? []);
+}
+
+export async function getNodeHistory(
+  context: Context,
+  request: GetNodeHistoryRequest,
+  { caller }: Call,
+): Promise<GetNodeHistoryResponse> {
+  for (const name of request.names) oneOf('names', name, SERIES_NAMES);
+  const range = rangeOf(request, context.now(), HOUR_MS);
+  const { record, account, status } = await currentNode(context, await findNode(context, caller, request.node));
+  const resolution = resolutionFor(context, range);
+  const pools = await poolsOfNode(context, caller, record);
+  const pasts = await Promise.all(pools.map((pool) => readPast(context, pool, record.name, resolution, range)));
+
+  let deviceIds = [...new Set(pasts.flatMap((past) => past.deviceIds))];
+  if (request.device !== '') {
+    const byIndex = account.devices.find(({ facts }) => `${facts.index}` === request.device)?.facts.id;
+    deviceIds = deviceIds.filter((id) => id === (byIndex ?? request.device));
+    if (deviceIds.length === 0) throw notFound(`device on ${record.name} with the id or index`, request.device);
+  }
+  const devices = deviceIds.map((deviceId) => {
+    const parts = pasts.flatMap(({ moments, deviceIds: ids }) =>
+      ids.includes(deviceId) ? { moments, entity: ids.indexOf(deviceId) + 1 } : [],
+    );
+    return { deviceId, series: toSeries(parts, DEVICE_COLUMNS, request.names) };
+  });
+  return {
+    node: record.name,
+    resolution,
+    stepSeconds: stepSecondsOf(
+      pasts.flatMap(({ moments }) => moments),
+      record.intervalMs,
+    ),
+    series: request.device
+      ? []
+      : toSeries(
+          pasts.map(({ moments }) => ({ moments, entity: NODE_ENTITY })),
+          NODE_COLUMNS,
+          request.names,
+        ),
+    devices: devices.filter(({ series }) => series.length > 0),
+    coverage: coverageOfNode(record, status, context.now()),
+  };
+}
+
+export async function getAllocationHistory(
+  context: Context,
+  request: GetAllocationHistoryRequest,
+  { caller }: Call,
+): Promise<GetAllocationHistoryResponse> {
+  const { id } = request;
+  if (id === '') throw invalid("give an allocation's id");
+  const inScope = await poolsInScope(context, caller, request.pool);
+  const found = (await searchAccounts(context, caller, inScope, id, 'prefix')).filter(({ ledger }) =>
+    ledger.id.startsWith(id),
+  );
+  const exact = found.filter(({ ledger }) => ledger.id === id);
+  const matches = exact.length > 0 ? exact : found;
+  const distinct = new Set(matches.map(({ ledger }) => `${ledger.id} on ${ledger.node}`));
+  if (distinct.size > 1) throw ambiguous('allocation', id, [...distinct]);
+  // A container or a unit can run more than once under one id: take the latest run that began by the range's end.
+  const runs = matches.sort((a, b) => b.ledger.startMs - a.ledger.startMs);
+  const account = runs.find(({ ledger }) => ledger.startMs <= (request.untilMs ?? Infinity)) ?? runs.at(-1);
+  if (!account) throw notFound('allocation', id);
+
+  const { ledger } = account;
+  const asked = rangeOf(
+    { sinceMs: request.sinceMs ?? 0, untilMs: request.untilMs ?? Math.max(ledger.endMs, context.now()) },
+    0,
+    0,
+  );
+  const range = { sinceMs: Math.max(asked.sinceMs, ledger.startMs), untilMs: Math.min(asked.untilMs, ledger.endMs) };
+  const pool = inScope.find(({ name }) => name === account.pool)!;
+  const answer = { allocation: toAllocationRecord(account), coverage: await coverageOf(context, [pool]) };
+  if (resolutionFor(context, range) === 'raw') {
+    const { moments } = await readPast(context, pool, ledger.node, 'raw', range);
+    const series = toSeries([{ moments, entity: ledger.id }], ALLOCATION_COLUMNS);
+    return { ...answer, resolution: 'raw', stepSeconds: stepSecondsOf(moments, ledger.stepMs), series };
+  }
+  const series = [
+    outlineSeries('cpuCores', ledger, ledger.millicores, 0.001),
+    outlineSeries('memoryBytes', ledger, ledger.mib, MIB),
+  ];
+  for (const one of series) {
+    one.points = one.points.filter(({ timeMs }) => timeMs + ledger.stepMs > range.sinceMs && timeMs < range.untilMs);
+  }
+  return { ...answer, resolution: 'outline', stepSeconds: ledger.stepMs / 1000, series };
+}
+
+export async function getTimeline(
+  context: Context,
+  request: GetTimelineRequest,
+  call: Call,
+): Promise<GetTimelineResponse> {
+  const { caller } = call;
+  const atMs = checkTime('at_ms', request.atMs ?? context.now());
+  const windowMs = (request.windowSeconds || 900) * 1000;
+  if (windowMs > 7 * DAY_MS) throw invalid('window_seconds must be at most 7 days');
+  const range = { sinceMs: Math.max(0, atMs - windowMs), untilMs: atMs + windowMs };
+  const { record } = await findNode(context, caller, request.node);
+  const node = record.name;
+  const pools = await poolsOfNode(context, caller, record);
+
+  const allocations: AllocationRecord[] = [];
+  for (const pool of pools) {
+    for await (const accounts of accountsInShard(context, caller, shardOf(pool, node), range, node)) {
+      allocations.push(...accounts.map(toAllocationRecord));
+    }
+  }
+  const events = await eventsIn(context, caller, pools, range, (event) => event.node === node);
+  const history = await getNodeHistory(context, { node, ...range, device: '', names: [] }, call);
+  return {
+    node,
+    ...range,
+    events: events.sort((a, b) => a.startMs - b.startMs),
+    allocations: allocations.sort((a, b) => a.startMs - b.startMs),
+    history,
+    coverage: history.coverage,
+  };
+}

@@ -1,0 +1,112 @@
+import { HOUR_MS } from '../../../common/units.js';
+import type { Point, Series } from '../../../proto/generated/poolstat/v1/usage.js';
+import type { Context } from '../../core/context.js';
+import type { Range } from '../../core/scope.js';
+import { LIMITS } from '../../ingest/limits.js';
+import { statisticsAt } from '../../model/buckets/statistics.js';
+import { BLOCK_REPORTS, decodeBlock, type Entity } from '../../model/history/block.js';
+import { type Column, fromSteps } from '../../model/history/columns.js';
+import { decodePoints, pointsOf, TIERS } from '../../model/history/tiers.js';
+import { cutoffsAt } from '../../retention/trim-task.js';
+import { shardOf } from '../../store/keys.js';
+import type { PoolRecord } from '../../store/pools.js';
+import { deriveNode } from '../jobs/records.js';
+
+export type Resolution = 'raw' | (typeof TIERS)[number]['name'];
+
+/** About 2,000 points a series at most, at the default interval. */
+const LONGEST_RANGE_MS = { raw: 6 * HOUR_MS, '5m': 7 * 24 * HOUR_MS };
+
+/** The finest that is still kept for the range and does not give too many points. */
+export function resolutionFor({ settings, now }: Context, { sinceMs, untilMs }: Range): Resolution {
+  const cutoffs = cutoffsAt(settings, now());
+  if (sinceMs >= cutoffs.rawMs && untilMs - sinceMs <= LONGEST_RANGE_MS.raw) return 'raw';
+  return sinceMs >= cutoffs.fiveMinuteMs && untilMs - sinceMs <= LONGEST_RANGE_MS['5m'] ? '5m' : '1h';
+}
+
+/** One report, or one step of a tier. */
+export interface Moment {
+  fromMs: number;
+  toMs: number;
+  /** In whole steps of the column. */
+  read(entity: Entity, column: number): Omit<Point, 'timeMs'> | undefined;
+}
+
+/** A stretch of one node's history in one pool. */
+export interface Past {
+  /** A device's entity is its place here, from 1. */
+  deviceIds: string[];
+  /** Oldest first. */
+  moments: Moment[];
+}
+
+export async function readPast(
+  context: Context,
+  pool: PoolRecord,
+  node: string,
+  resolution: Resolution,
+  range: Range,
+): Promise<Past> {
+  const tier = TIERS.findIndex(({ name }) => name === resolution);
+  const { stepMs = LIMITS.reportSpanMs, key = 'blocks' } = TIERS[tier] ?? {};
+  // The tail is read first: what is derived in between is then in both, and the later copy replaces the earlier.
+  const derivation = await deriveNode(context, pool, node, 'history', range.untilMs + stepMs);
+  const stored = await context.store.derived.history(
+    shardOf(pool, node),
+    node,
+    key,
+    range.sinceMs - (tier < 0 ? 0 : stepMs),
+    range.untilMs,
+  );
+  const { deviceIds, tiers } = derivation.state();
+
+  const byStart = new Map<number, Moment>();
+  if (tier < 0) {
+    for (const { spans, values } of [...derivation.history.blocks, ...stored.map(decodeBlock)]) {
+      spans.forEach(({ fromMs, toMs }, at) => {
+        const read: Moment['read'] = (entity, column) => {
+          const value = values.get(entity)?.[column * BLOCK_REPORTS + at] ?? NaN;
+          return Number.isNaN(value) ? undefined : { mean: value, min: value, max: value };
+        };
+        byStart.set(fromMs, { fromMs, toMs, read });
+      });
+    }
+  } else {
+    const chunks = [...derivation.history.chunks[tier]!.map(({ bytes }) => bytes), ...stored];
+    for (const { timeMs, rows } of [...pointsOf(tiers[tier]!), ...chunks.flatMap(decodePoints)]) {
+      const read: Moment['read'] = (entity, column) => {
+        const found = statisticsAt(rows[entity as number], column);
+        return found && { mean: found.sum / found.count, min: found.min, max: found.max };
+      };
+      byStart.set(timeMs, { fromMs: timeMs, toMs: timeMs + stepMs, read });
+    }
+  }
+  const moments = [...byStart.values()].filter(({ fromMs, toMs }) => toMs > range.sinceMs && fromMs < range.untilMs);
+  return { deviceIds, moments: moments.sort((a, b) => a.fromMs - b.fromMs) };
+}
+
+/** The series of one entity, over moments that may name it differently. Those with no data are left out. */
+export function toSeries(
+  parts: { moments: Moment[]; entity: Entity }[],
+  columns: Column<never>[],
+  names: string[] = [],
+): Series[] {
+  return columns.flatMap(({ name, step }, column) => {
+    if (names.length > 0 && !names.includes(name)) return [];
+    const points: Point[] = [];
+    for (const { moments, entity } of parts) {
+      for (const moment of moments) {
+        const found = moment.read(entity, column);
+        if (!found) continue;
+        const [mean, min, max] = [fromSteps(found.mean, step), fromSteps(found.min, step), fromSteps(found.max, step)];
+        points.push({ timeMs: moment.fromMs, mean, min, max });
+      }
+    }
+    return points.length > 0 ? { name, points: points.sort((a, b) => a.timeMs - b.timeMs) } : [];
+  });
+}
+
+/** The longest span of any moment: points further apart than this have a gap between them. */
+export function stepSecondsOf(moments: Moment[], fallbackMs: number): number {
+  return (moments.reduce((longest, { fromMs, toMs }) => Math.max(longest, toMs - fromMs), 0) || fallbackMs) / 1000;
+}

@@ -1,0 +1,85 @@
+import type { Coverage } from '../../../proto/generated/poolstat/v1/usage.js';
+import type { Context } from '../../core/context.js';
+import { type NodeStatus, readyForMs, statusOf } from '../../model/node-status.js';
+import type { NodeRecord } from '../../store/directory.js';
+import type { PoolRecord } from '../../store/pools.js';
+
+interface Roll {
+  active: Map<string, NodeRecord>;
+  shortestIntervalMs: number;
+  simulated: boolean;
+}
+
+/** By the directory's own array, so that an answer's cost does not grow with the nodes while none joins or leaves. */
+const rolls = new WeakMap<readonly NodeRecord[], Roll>();
+
+async function rollOf({ store }: Context, pool: PoolRecord): Promise<Roll> {
+  const records = await store.directory.inPool(pool.name);
+  let roll = rolls.get(records);
+  if (!roll) {
+    const active = records.filter(({ state }) => state === 'active');
+    roll = {
+      active: new Map(active.map((record) => [record.name, record])),
+      shortestIntervalMs: active.reduce((shortest, { intervalMs }) => Math.min(shortest, intervalMs), 60_000),
+      simulated: records.some(({ simulated }) => simulated),
+    };
+    rolls.set(records, roll);
+  }
+  return roll;
+}
+
+export interface SilentNode {
+  record: NodeRecord;
+  status: NodeStatus;
+  lastReportMs: number | undefined;
+}
+
+/** A node that has connected and not yet reported is late, until it has had the time to be down. */
+export function statusAt(record: NodeRecord, lastReportMs: number | undefined, nowMs: number): NodeStatus {
+  if (lastReportMs !== undefined) return statusOf(nowMs - lastReportMs, record.intervalMs);
+  return statusOf(nowMs - (record.claim?.sinceMs ?? record.createdMs), record.intervalMs) === 'down' ? 'down' : 'late';
+}
+
+/** The pool's active nodes that are late or down. */
+export async function silentNodes(context: Context, pool: PoolRecord): Promise<SilentNode[]> {
+  return silentAmong(context, pool, await rollOf(context, pool));
+}
+
+async function silentAmong(
+  context: Context,
+  pool: PoolRecord,
+  { active, shortestIntervalMs }: Roll,
+): Promise<SilentNode[]> {
+  const nowMs = context.now();
+  const silent: SilentNode[] = [];
+  for (const [name, seenMs] of await context.store.views.silentSince(pool, nowMs - readyForMs(shortestIntervalMs))) {
+    const record = active.get(name);
+    const lastReportMs = seenMs || undefined;
+    const status = record ? statusAt(record, lastReportMs, nowMs) : 'ready';
+    if (record && status !== 'ready') silent.push({ record, status, lastReportMs });
+  }
+  return silent;
+}
+
+export async function coverageOf(context: Context, pools: PoolRecord[]): Promise<Coverage> {
+  const coverage: Coverage = { asOfMs: context.now(), nodesReporting: 0, nodesExpected: 0, simulated: false };
+  for (const pool of pools) {
+    // One roll for both counts: nodes may join between two reads of it.
+    const roll = await rollOf(context, pool);
+    const { active, simulated } = roll;
+    coverage.nodesExpected += active.size;
+    coverage.nodesReporting += active.size - (await silentAmong(context, pool, roll)).length;
+    coverage.simulated ||= simulated;
+  }
+  return coverage;
+}
+
+export function coverageOfNode(record: NodeRecord, status: string, nowMs: number): Coverage {
+  const expected = record.state === 'active' ? 1 : 0;
+  return {
+    asOfMs: nowMs,
+    nodesExpected: expected,
+    nodesReporting: status === 'ready' ? expected : 0,
+    simulated: record.simulated,
+  };
+}

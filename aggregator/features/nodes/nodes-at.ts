@@ -1,0 +1,95 @@
+import { invalid } from '../../../common/errors.js';
+import { scaleKnown } from '../../../common/units.js';
+import { type ListNodesRequest, type ListNodesResponse, Node } from '../../../proto/generated/poolstat/v1/nodes.js';
+import type { Context } from '../../core/context.js';
+import { pageOf } from '../../core/paging.js';
+import { checkTime } from '../../core/scope.js';
+import { NODE_ENTITY } from '../../model/history/block.js';
+import { fromSteps, NODE_COLUMNS } from '../../model/history/columns.js';
+import { readyForMs } from '../../model/node-status.js';
+import type { NodeRecord } from '../../store/directory.js';
+import type { PoolRecord } from '../../store/pools.js';
+import { type Moment, readPast, resolutionFor } from '../history/past.js';
+
+const NODES_AT_ONCE = 20;
+
+/**
+ * Node totals at a past time, in the pool that each node was in then. A node with no data for the time is listed as
+ * down if it was known by then and is not retired. The coverage is of this page.
+ */
+export async function listNodesAt(
+  context: Context,
+  pools: PoolRecord[],
+  request: ListNodesRequest,
+  atMs: number,
+): Promise<ListNodesResponse> {
+  if (checkTime('at_ms', atMs) > context.now() + 60_000) throw invalid('at_ms is in the future');
+  const poolsOf = (record: NodeRecord): PoolRecord[] =>
+    pools.filter(({ name }) => [record.pool, ...record.formerPools].includes(name));
+  const records = [...(await context.store.directory.all()).values()].filter((record) => poolsOf(record).length > 0);
+  const { page, nextPageToken } = pageOf(records, request, ({ name }) => name);
+  const resolution = resolutionFor(context, { sinceMs: atMs, untilMs: atMs });
+
+  const nodeAt = async (record: NodeRecord): Promise<Node[]> => {
+    const range = { sinceMs: atMs - (resolution === 'raw' ? readyForMs(record.intervalMs) : 1), untilMs: atMs };
+    const found: { pool: string; moment: Moment }[] = [];
+    for (const pool of poolsOf(record)) {
+      const moment = (await readPast(context, pool, record.name, resolution, range)).moments.at(-1);
+      if (moment) found.push({ pool: pool.name, moment });
+    }
+    const [latest] = found.sort((a, b) => b.moment.fromMs - a.moment.fromMs);
+    const state = record.stateSinceMs <= atMs ? record.state : 'active';
+    const { name, simulated } = record;
+    const identity = { name, state, simulated, intervalSeconds: record.intervalMs / 1000 };
+    if (latest)
+      return [Node.create({ ...identity, pool: latest.pool, status: 'ready', ...totalsOf(latest.moment, atMs) })];
+    const expected = record.createdMs <= atMs && state !== 'retired' && pools.some((pool) => pool.name === record.pool);
+    return expected ? [Node.create({ ...identity, pool: record.pool, status: 'down' })] : [];
+  };
+  const nodes: Node[] = [];
+  for (let at = 0; at < page.length; at += NODES_AT_ONCE) {
+    nodes.push(...(await Promise.all(page.slice(at, at + NODES_AT_ONCE).map(nodeAt))).flat());
+  }
+  const expected = nodes.filter(({ state }) => state === 'active');
+  const nodesReporting = expected.filter(({ status }) => status === 'ready').length;
+  const simulated = nodes.some((node) => node.simulated);
+  return {
+    nodes,
+    nextPageToken,
+    coverage: { asOfMs: atMs, nodesReporting, nodesExpected: expected.length, simulated },
+  };
+}
+
+function totalsOf(moment: Moment, atMs: number): Partial<Node> {
+  const of = (name: string): number | undefined => {
+    const column = NODE_COLUMNS.findIndex((candidate) => candidate.name === name);
+    const found = moment.read(NODE_ENTITY, column);
+    return found && fromSteps(found.mean, NODE_COLUMNS[column]!.step);
+  };
+  const count = (name: string): number => Math.round(of(name) ?? 0);
+  const totalCores = of('cpuTotalCores');
+  const coreMhz = scaleKnown(of('cpuTotalMhz'), totalCores && 1 / totalCores);
+  const cpu = (name: string): { cpuCores?: number; cpuMhz?: number } => ({
+    cpuCores: of(name),
+    cpuMhz: scaleKnown(of(name), coreMhz),
+  });
+  const [total, allocated, unavailable] = [
+    count('devicesTotal'),
+    count('devicesAllocated'),
+    count('devicesUnavailable'),
+  ];
+  const lastReportMs = Math.min(moment.toMs, atMs);
+  return {
+    lastReportMs,
+    ageSeconds: (atMs - lastReportMs) / 1000,
+    capacity: { ...cpu('cpuTotalCores'), memoryBytes: of('memoryTotalBytes'), diskBytes: of('diskTotalBytes') },
+    reserved: { ...cpu('reservedCores'), memoryBytes: of('reservedMemoryBytes') },
+    allocationsUsed: { ...cpu('allocationsUsedCores'), memoryBytes: of('allocationsUsedMemoryBytes') },
+    hostUsed: { ...cpu('cpuUsedCores'), memoryBytes: of('memoryUsedBytes'), diskBytes: of('diskUsedBytes') },
+    allocationCount: count('allocationCount'),
+    devices: {
+      ...{ total, allocated, unavailable, free: total - allocated - unavailable },
+      ...{ busy: count('devicesBusy'), idle: count('devicesIdle'), failed: count('devicesFailed') },
+    },
+  };
+}

@@ -1,0 +1,39 @@
+import { SECOND_MS } from '../../../common/units.js';
+import type { Context, Task } from '../../core/context.js';
+import type { EventDraft } from '../../store/events.js';
+import { silentNodes } from './coverage.js';
+
+/** After this aggregator or Redis was away, agents need a moment to reconnect, and that silence is not theirs. */
+const RECONNECT_GRACE_MS = 15 * SECOND_MS;
+
+/** Keeps an event open for each active node that is down. */
+export function silentNodesTask(context: Context): Task {
+  let servingSinceMs: number | undefined;
+  return {
+    name: 'silent-nodes',
+    intervalMs: 2000,
+    async run() {
+      const sinceMs = servingSinceMs ?? context.now();
+      servingSinceMs = undefined;
+      const pools = await context.store.pools.all();
+      for (const pool of context.now() - sinceMs < RECONNECT_GRACE_MS ? [] : pools.values()) {
+        const down = new Map<string, EventDraft>();
+        for (const { record, status, lastReportMs } of await silentNodes(context, pool)) {
+          if (status !== 'down') continue;
+          down.set(record.name, {
+            category: 'node',
+            kind: 'node-down',
+            severity: 'critical',
+            message: `${record.name} has stopped reporting`,
+            pool: pool.name,
+            node: record.name,
+            // A new node's first reports can be an old backlog.
+            startMs: Math.max(lastReportMs ?? 0, record.createdMs),
+          });
+        }
+        await context.store.events.reconcile(`node-down:${pool.name}`, down, context.now());
+      }
+      servingSinceMs = sinceMs;
+    },
+  };
+}

@@ -1,0 +1,178 @@
+import { SECOND_MS } from '../../../../../common/units.js';
+import { type DeviceAsk, type QueueRecord, WaitingJob } from '../../../../../proto/generated/poolstat/v1/schedulers.js';
+import { DeviceCounts } from '../../../../../proto/generated/poolstat/v1/usage.js';
+import { sumOf } from '../../latency.js';
+import { type CountedJob, countJobs } from '../job-counts.js';
+import { groupBy, type Observation, type Start } from '../source.js';
+import type { Node, Pod, PodGroup } from './objects.js';
+
+/** With what was deleted a short while ago, which counts towards throughput and latency only. */
+export interface Listed<Item> {
+  live: Item[];
+  deleted: Item[];
+}
+
+export interface Cluster {
+  pods: Listed<Pod>;
+  nodes: Node[];
+}
+
+const isWaiting = ({ node, finished }: Pod): boolean => node === '' && !finished;
+const isPlaced = ({ node, finished }: Pod): boolean => node !== '' && !finished;
+const devicesOf = ({ ask }: Pod): number => ask?.devicesEach ?? 0;
+const secondsBetween = (fromMs: number | undefined, toMs: number): number | undefined =>
+  fromMs === undefined ? undefined : (toMs - fromMs) / SECOND_MS;
+
+const STATES = new Map<string, CountedJob['state']>([
+  ['Pending', 'pendingJobs'],
+  ['Inqueue', 'queuedJobs'],
+  ['Running', 'runningJobs'],
+]);
+
+function asksOf(pods: Pod[]): DeviceAsk[] {
+  const shapes = groupBy(
+    pods.flatMap(({ ask }) => ask ?? []),
+    (ask) => JSON.stringify(ask),
+  );
+  return [...shapes.values()].map((equal) => ({ ...equal[0]!, parts: equal.length }));
+}
+
+function deviceCountsOf({ pods, nodes }: Cluster): DeviceCounts | undefined {
+  const byNode = groupBy(pods.live.filter(isPlaced), ({ node }) => node);
+  const counts = DeviceCounts.create();
+  for (const { name, capacity, allocatable, inService } of nodes) {
+    const allocated = Math.min(capacity, sumOf((byNode.get(name) ?? []).map(devicesOf)));
+    const free = inService ? Math.max(0, Math.min(capacity, allocatable) - allocated) : 0;
+    counts.total += capacity;
+    counts.allocated += allocated;
+    counts.free += free;
+    counts.unavailable += capacity - allocated - free;
+  }
+  return counts.total > 0 ? counts : undefined;
+}
+
+function ownPods({ pods }: Cluster, schedulerName: string): Listed<Pod> {
+  const own = (some: Pod[]): Pod[] => some.filter((pod) => pod.schedulerName === schedulerName);
+  return { live: own(pods.live), deleted: own(pods.deleted) };
+}
+
+function podStartsOf({ live, deleted }: Listed<Pod>): Start[] {
+  return [...live, ...deleted].flatMap(({ id, createdMs, scheduledMs: atMs }) =>
+    atMs === undefined ? [] : { id, state: 'started', atMs, waitSeconds: secondsBetween(createdMs, atMs) },
+  );
+}
+
+const readyReplicas = ({ pods }: Cluster, label: string): number =>
+  pods.live.filter(({ replicaOf }) => replicaOf === label).length;
+
+/** kube-scheduler knows no jobs, so the pods of one controller stand for one. */
+export function observePods(cluster: Cluster, schedulerName: string): Observation {
+  const pods = ownPods(cluster, schedulerName);
+  const byController = (some: Pod[]): Map<string, Pod[]> => groupBy(some, ({ controller }) => controller.id);
+  const counted: CountedJob[] = [];
+  const waitingJobs: WaitingJob[] = [];
+  for (const members of byController(pods.live.filter(({ finished }) => !finished)).values()) {
+    const waiting = members.filter(isWaiting).sort((a, b) => (a.createdMs ?? 0) - (b.createdMs ?? 0));
+    const state = members.some(isPlaced)
+      ? 'runningJobs'
+      : waiting.every(({ gated }) => gated)
+        ? 'pendingJobs'
+        : 'queuedJobs';
+    counted.push({ state, queues: [], pendingPods: waiting.length });
+    if (!waiting[0]) continue;
+    const { controller, namespace, owner, createdMs } = waiting[0];
+    waitingJobs.push(
+      WaitingJob.create({
+        ...{
+          id: `${controller.kind}/${controller.name}`,
+          name: controller.name,
+          type: controller.kind,
+          namespace,
+          owner,
+        },
+        status: { runningJobs: 'Running', pendingJobs: 'SchedulingGated', queuedJobs: 'Pending' }[state],
+        submittedMs: createdMs,
+        pendingPods: waiting.length,
+        asks: asksOf(waiting),
+        reason: waiting.find(({ reason }) => reason)?.reason,
+      }),
+    );
+  }
+  return {
+    kind: 'kube-scheduler',
+    // A managed control plane has no pods to count.
+    instances: readyReplicas(cluster, 'kube-scheduler') || undefined,
+    ...countJobs(counted, true),
+    waitingJobs,
+    measures: ['pod'],
+    podStarts: podStartsOf(pods),
+    jobStarts: Array.from(byController([...pods.live, ...pods.deleted]), ([id, members]) => ({
+      id,
+      state: members.some(({ node }) => node !== '') ? 'started' : 'waiting',
+    })),
+    devices: deviceCountsOf(cluster),
+  };
+}
+
+/** A group's conditions get a fresh time each cycle, so it started when its minMember-th pod did. */
+function groupStartOf({ id, phase, minMember, createdMs }: PodGroup, members: Pod[]): Start {
+  const times = members.flatMap(({ scheduledMs }) => scheduledMs ?? []).sort((a, b) => a - b);
+  // A group made again under an old name must not inherit the old one's pods.
+  const atMs = times.filter((timeMs) => timeMs >= (createdMs ?? 0))[minMember - 1];
+  if (atMs !== undefined) return { id, state: 'started', waitSeconds: secondsBetween(createdMs, atMs) };
+  return { id, state: phase === 'Pending' || phase === 'Inqueue' ? 'waiting' : 'starting' };
+}
+
+function waitingGroup(group: PodGroup, members: Pod[]): WaitingJob {
+  const { name, namespace, queue, phase, minMember } = group;
+  const waiting = members.filter(isWaiting).sort((a, b) => devicesOf(a) - devicesOf(b));
+  const short = minMember - members.filter(isPlaced).length;
+  const byPods = asksOf(short > 0 ? waiting.slice(0, short) : waiting);
+  const reasons = [group.reason, waiting.find(({ reason }) => reason)?.reason];
+  return WaitingJob.create({
+    ...{ id: name, name, namespace, queue, status: phase, type: group.controller.kind },
+    owner: group.owner || members[0]?.owner,
+    submittedMs: group.createdMs,
+    pendingPods: waiting.length,
+    asks: members.length === 0 && group.ask ? [group.ask] : byPods,
+    reason: [...new Set(reasons)].filter(Boolean).join('; '),
+  });
+}
+
+export function observePodGroups(
+  cluster: Cluster,
+  groups: Listed<PodGroup>,
+  queues: QueueRecord[],
+  schedulerName: string,
+): Observation {
+  const pods = ownPods(cluster, schedulerName);
+  const membersIn = (some: Pod[]): ((group: PodGroup) => Pod[]) => {
+    const byGroup = groupBy(some, ({ namespace, group }) => `${namespace}/${group}`);
+    return ({ namespace, name }) => byGroup.get(`${namespace}/${name}`) ?? [];
+  };
+  const [liveIn, everIn] = [membersIn(pods.live), membersIn([...pods.live, ...pods.deleted])];
+  const unfinished = groups.live.filter(({ phase }) => phase !== 'Completed');
+  const counts = countJobs(
+    unfinished.map((group) => ({
+      state: STATES.get(group.phase) ?? 'unknownJobs',
+      queues: [group.queue],
+      pendingPods: liveIn(group).filter(isWaiting).length,
+    })),
+    true,
+    queues,
+  );
+  return {
+    kind: 'volcano',
+    instances: readyReplicas(cluster, 'volcano-scheduler'),
+    ...counts,
+    // A pod waits before its group is made, too.
+    backlog: { ...counts.backlog, pendingPods: pods.live.filter(isWaiting).length },
+    waitingJobs: unfinished
+      .filter((group) => ['Pending', 'Inqueue'].includes(group.phase) || liveIn(group).some(isWaiting))
+      .map((group) => waitingGroup(group, liveIn(group))),
+    measures: ['job', 'pod'],
+    podStarts: podStartsOf(pods),
+    jobStarts: [...groups.live, ...groups.deleted].map((group) => groupStartOf(group, everIn(group))),
+    devices: deviceCountsOf(cluster),
+  };
+}

@@ -1,0 +1,66 @@
+import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../../common/units.js';
+import { DERIVE_AFTER_MS } from '../../compaction/schedule.js';
+import type { AggregatorSettings } from '../../core/settings/index.js';
+import { SLOT_MS } from '../../model/buckets/slot-sums.js';
+import { BLOCK_REPORTS } from '../../model/history/block.js';
+import {
+  ALLOCATION_COLUMNS,
+  DEVICE_COLUMNS,
+  NODE_COLUMNS,
+  TIERED_DEVICE_COLUMNS,
+  TIERED_NODE_COLUMNS,
+} from '../../model/history/columns.js';
+import { LEDGER_STEP_MS } from '../../model/ledger/ledger-sums.js';
+
+/** What each thing takes in Redis, rounded up from the benchmark's measurements on busy nodes. */
+const BYTES = {
+  rawValue: 1.25,
+  block: 600,
+  fiveMinuteValue: 6,
+  hourlyValue: 7,
+  node: 40_000,
+  reportValue: 14,
+  slot: 300,
+  poolBucket: 1000,
+  ledgerRow: 80,
+  finishedAllocation: 1200,
+};
+
+/** Guesses, where the present says nothing about the future. */
+const LEDGER_ROWS_PER_SHARD = 40;
+const ALLOCATION_LIFE_MS = 4 * DAY_MS;
+
+export interface NodeShape {
+  intervalMs: number;
+  devices: number;
+  allocations: number;
+}
+
+/** An estimate of what one pool will need once every retention period has filled. */
+export function projectPoolBytes(settings: AggregatorSettings, shards: number, nodes: NodeShape[]): number {
+  if (nodes.length === 0) return 0;
+  let bytes = 0;
+  for (const { intervalMs, devices, allocations } of nodes) {
+    const values = NODE_COLUMNS.length + devices * DEVICE_COLUMNS.length + allocations * ALLOCATION_COLUMNS.length;
+    const blockMs = Math.min(DERIVE_AFTER_MS, BLOCK_REPORTS * intervalMs);
+    const tierBytes =
+      (settings.retainFiveMinuteMs / (5 * MINUTE_MS)) * BYTES.fiveMinuteValue +
+      (settings.retainHourlyMs / HOUR_MS) * BYTES.hourlyValue;
+    bytes +=
+      (settings.retainRawMs / intervalMs) * values * BYTES.rawValue + (settings.retainRawMs / blockMs) * BYTES.block;
+    bytes += tierBytes * (TIERED_NODE_COLUMNS + devices * TIERED_DEVICE_COLUMNS) + BYTES.node;
+    bytes += (DERIVE_AFTER_MS / intervalMs) * values * BYTES.reportValue;
+    bytes += allocations * (settings.retainJobsMs / ALLOCATION_LIFE_MS) * BYTES.finishedAllocation;
+  }
+  const shardsInUse = Math.min(shards, nodes.length);
+  const ledgerRows = Math.min(
+    shardsInUse * LEDGER_ROWS_PER_SHARD,
+    nodes.reduce((sum, { allocations }) => sum + allocations, 0),
+  );
+  bytes +=
+    ledgerRows * (settings.retainLedgerFineMs / LEDGER_STEP_MS + settings.retainLedgerMs / DAY_MS) * BYTES.ledgerRow;
+  bytes += shardsInUse * (settings.lateHorizonMs / SLOT_MS) * BYTES.slot;
+  const buckets =
+    (settings.retainPoolMinuteMs / MINUTE_MS) * (1 + 1 / 5 + 1 / 15) + settings.retainPoolHourlyMs / HOUR_MS;
+  return Math.round(bytes + buckets * BYTES.poolBucket);
+}
