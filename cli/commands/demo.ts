@@ -9,12 +9,12 @@ import { asText, optional, type SettingsOf } from '../../common/setting-types.js
 import { addSettings, defaultSettings, resolveSettings } from '../../common/settings.js';
 import { MINUTE_MS } from '../../common/units.js';
 import { planCadence } from '../../simulator/cadence.js';
-import { setUpDemoPool, untilCharted } from '../../simulator/demo-pool.js';
 import { demoSchedulerRecords } from '../../simulator/demo-schedulers.js';
-import { FleetSender } from '../../simulator/fleet-sender.js';
 import { demoFleet } from '../../simulator/fleets.js';
-import { type RecordsAt, sendSchedulerRecords } from '../../simulator/scheduler-sender.js';
 import { fleetSettings } from '../../simulator/settings.js';
+import { setUpDemoPool, untilCharted } from '../demo/demo-pool.js';
+import { FleetSender } from '../demo/fleet-sender.js';
+import { type RecordsAt, sendSchedulerRecords } from '../demo/scheduler-sender.js';
 import { describeNextSteps, type LocalAggregator, localSettings, startLocalAggregator } from '../local-aggregator.js';
 import { counted } from '../views/words.js';
 

@@ -9,9 +9,9 @@ import { asAddress, asInteger, list, optional, toggle, value } from '../../commo
 import { addSettings, resolveSettings } from '../../common/settings.js';
 import { SECOND_MS } from '../../common/units.js';
 import { planCadence } from '../../simulator/cadence.js';
-import { FleetSender } from '../../simulator/fleet-sender.js';
 import { steadyFleet } from '../../simulator/fleets.js';
 import { fleetSettings } from '../../simulator/settings.js';
+import { FleetSender } from '../demo/fleet-sender.js';
 import { clientSettings } from '../settings.js';
 import { counted } from '../views/words.js';
 

@@ -1,15 +1,15 @@
-import { GeneratedLog } from '../agent/delivery/generated-log.js';
-import { Sender } from '../agent/delivery/sender.js';
-import { startProgress } from '../cli/progress.js';
-import type { Address } from '../common/address.js';
-import type { ConnectionSettings } from '../common/connection.js';
-import type { PoolstatError } from '../common/errors.js';
-import { type Logger, silentLogger } from '../common/log.js';
-import { MINUTE_MS } from '../common/units.js';
-import type { Cadence } from './cadence.js';
-import type { NodePlan } from './plan.js';
-import { chance } from './random.js';
-import { SimulatedNode } from './simulated-node.js';
+import { GeneratedLog } from '../../agent/delivery/generated-log.js';
+import { Sender } from '../../agent/delivery/sender.js';
+import type { Address } from '../../common/address.js';
+import type { ConnectionSettings } from '../../common/connection.js';
+import type { PoolstatError } from '../../common/errors.js';
+import { type Logger, silentLogger } from '../../common/log.js';
+import { MINUTE_MS } from '../../common/units.js';
+import type { Cadence } from '../../simulator/cadence.js';
+import type { NodePlan } from '../../simulator/plan.js';
+import { chance } from '../../simulator/random.js';
+import { SimulatedNode } from '../../simulator/simulated-node.js';
+import { startProgress } from '../progress.js';
 
 /** Each holds a window of reports in memory, so a large fleet takes turns. */
 const NODES_CATCHING_UP = 64;

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '../cli/client.js';
-import { DAY_MS, MINUTE_MS, SECOND_MS } from '../common/units.js';
-import { type GroupDefinition, GroupServiceDefinition } from '../proto/generated/poolstat/v1/groups.js';
-import { LedgerServiceDefinition } from '../proto/generated/poolstat/v1/ledger.js';
-import { type MonitorPoint, PoolServiceDefinition } from '../proto/generated/poolstat/v1/pools.js';
-import type { NodePlan } from './plan.js';
+import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../common/units.js';
+import { type GroupDefinition, GroupServiceDefinition } from '../../proto/generated/poolstat/v1/groups.js';
+import { LedgerServiceDefinition } from '../../proto/generated/poolstat/v1/ledger.js';
+import { type MonitorPoint, PoolServiceDefinition } from '../../proto/generated/poolstat/v1/pools.js';
+import type { NodePlan } from '../../simulator/plan.js';
+import type { Client } from '../client.js';
 
 const PRICES = { H100: 2.8, A100: 1.5, L40S: 0.9, '910B': 1.3 };
 

@@ -1,8 +1,8 @@
-import type { Client } from '../cli/client.js';
-import { messageOf } from '../common/errors.js';
-import type { Logger } from '../common/log.js';
-import { MINUTE_MS, SECOND_MS } from '../common/units.js';
-import { type SchedulerRecord, SchedulerServiceDefinition } from '../proto/generated/poolstat/v1/schedulers.js';
+import { messageOf } from '../../common/errors.js';
+import type { Logger } from '../../common/log.js';
+import { MINUTE_MS, SECOND_MS } from '../../common/units.js';
+import { type SchedulerRecord, SchedulerServiceDefinition } from '../../proto/generated/poolstat/v1/schedulers.js';
+import type { Client } from '../client.js';
 
 const LIVE_INTERVAL_MS = 15 * SECOND_MS;
 const MINUTES_PER_CALL = 120;
