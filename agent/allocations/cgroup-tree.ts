@@ -1,8 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import type { KernelFiles } from '../host/kernel-files.js';
 import type { CgroupLayout } from './cgroup-layout.js';
-import { placeAt } from './cgroup-path.js';
-import type { Place, Segment } from './place.js';
+import { type PathRules, type Place, placeAt } from './place.js';
 
 /** One cgroup. A path that is removed and made again is another object. */
 export interface Folder {
@@ -47,7 +46,7 @@ export class CgroupTree {
   constructor(
     layout: CgroupLayout,
     private readonly files: KernelFiles,
-    private readonly isChosenUnit: Segment['isChosenUnit'],
+    private readonly rules: PathRules,
   ) {
     const hierarchies = Object.values(layout);
     const separate = hierarchies.filter(({ version }) => version === 1);
@@ -131,7 +130,7 @@ export class CgroupTree {
     for (const name of names) {
       if (folder.children.has(name) || (depth === 0 && this.isFollowedElsewhere(folder, name))) continue;
       const child = newFolder(`${folder.path}/${name}`, `${folder.location}/${name}`);
-      child.place = placeAt({ name, parents, outer: wrapper?.place, isChosenUnit: this.isChosenUnit });
+      child.place = placeAt({ name, parents, outer: wrapper?.place }, this.rules);
       child.wrapper = wrapper;
       this.changed = true;
       if (this.visited < MAX_FOLDERS && this.visit(child, depth + 1, areBorn)) folder.children.set(name, child);

@@ -10,7 +10,7 @@ import { type CgroupSettings, readSettings } from './cgroup-files.js';
 import { type CgroupLayout, findCgroupLayout } from './cgroup-layout.js';
 import { CgroupMeter, type MeterHost } from './cgroup-meter.js';
 import { CgroupTree, type PlacedFolder, processesIn } from './cgroup-tree.js';
-import type { Segment } from './place.js';
+import type { PathRules } from './place.js';
 
 /** An allocation's or a task's cgroup, as of the latest sample. */
 export interface Cgroup {
@@ -55,13 +55,13 @@ export class Cgroups {
   private lastMs: number | undefined;
   private closed = false;
 
-  constructor(procRoot: string, sysRoot: string, isChosenUnit: Segment['isChosenUnit']) {
+  constructor(procRoot: string, sysRoot: string, rules: PathRules) {
     const probe = new KernelFiles(0);
     this.layout = findCgroupLayout(probe, procRoot, sysRoot);
     const isLive = Object.values(this.layout).some(({ folder }) => isKernelFilesystem(folder));
     const allowance = Number(/^Max open files +(\d+)/m.exec(probe.read('/proc/self/limits') ?? '')?.[1] ?? 1024);
     this.files = new KernelFiles(isLive ? Math.min(allowance / 2, MAX_HELD_DESCRIPTORS) : 0);
-    this.tree = new CgroupTree(this.layout, this.files, isChosenUnit);
+    this.tree = new CgroupTree(this.layout, this.files, rules);
     const online = [...parseCpuTimes(probe.read(join(procRoot, 'stat')) ?? '').keys()];
     this.cpuCount = online.length || cpus().length;
     this.coreMhz = (readTotalMhz(procRoot, sysRoot, online) ?? NaN) / online.length || undefined;

@@ -24,7 +24,58 @@ export interface Segment {
 /** Gives the place that begins at this folder, if one does. */
 export type MatchSegment = (segment: Segment) => Omit<Place, 'runtime'> | undefined;
 
+/** How to read cgroup paths. The runtimes are passed in, as they themselves build on what reads paths. */
+export interface PathRules {
+  /** The first that knows a folder gets it. */
+  runtimes: readonly { name: RuntimeName; match: MatchSegment }[];
+  isChosenUnit: Segment['isChosenUnit'];
+}
+
 /** Under a user's own service manager, that user can give a cgroup any name. */
 export function isUsersOwn(parents: readonly string[]): boolean {
   return parents.some((name) => /^user@\d+\.service$/.test(name));
+}
+
+/** The place that begins at this folder. Undefined when it merely continues its parent's. */
+export function placeAt(folder: Omit<Segment, 'isChosenUnit'>, rules: PathRules): Place | undefined {
+  const { outer } = folder;
+  const segment = { ...folder, isChosenUnit: rules.isChosenUnit };
+  for (const runtime of rules.runtimes) {
+    const match = runtime.match(segment);
+    if (!match) continue;
+    // On v1 a container that mounts the host's tree repeats its own path inside itself.
+    const repeated = outer?.runtime === runtime.name && outer.id === match.id && match.task === undefined;
+    return repeated ? undefined : { runtime: runtime.name, ...match };
+  }
+  return undefined;
+}
+
+/** Every place along a path, outermost first. */
+function placesOnPath(path: string, rules: PathRules): Place[] {
+  const names = path.split('/').filter((name) => name !== '');
+  const places: Place[] = [];
+  names.forEach((name, depth) => {
+    const place = placeAt({ name, parents: names.slice(0, depth), outer: places.at(-1) }, rules);
+    if (place) places.push(place);
+  });
+  return places;
+}
+
+/**
+ * The places of a path, or of /proc/PID/cgroup ("ID:CONTROLLERS:PATH" lines), outermost first.
+ * A process's lines can disagree, as a runtime joins only some hierarchies: the most specific one wins.
+ */
+export function placesOfText(text: string, rules: PathRules): Place[] {
+  let best: Place[] = [];
+  let bestRank = 0;
+  for (const line of text.split(/[\r\n]+/)) {
+    const [, controllers, path = ''] = /^(?:\d+:([^:/]*):)?(.*?)(?: \(deleted\))?$/s.exec(line.trim()) ?? [];
+    const places = placesOnPath(path, rules);
+    if (places.length === 0) continue;
+    const specific = places.filter((place) => place.runtime !== 'systemd' && !place.anonymous).length;
+    // Beside v1 lines, the v2 line may name only the daemon that started the process.
+    const rank = 4 * specific + (places.at(-1)?.runtime === 'systemd' ? 0 : 2) + (controllers === '' ? 0.5 : 1);
+    if (rank > bestRank) [best, bestRank] = [places, rank];
+  }
+  return best;
 }

@@ -11,11 +11,10 @@ import { settlesWithin } from '../host/background.js';
 import { findHostRoot, isKernelFilesystem, KernelFiles } from '../host/kernel-files.js';
 import type { AllocationSource, ProcessPlace, SourceContext } from '../source.js';
 import { accountFinder } from './accounts.js';
-import { placesOfText } from './cgroup-path.js';
 import { type Cgroup, Cgroups } from './cgroups.js';
 import { allocationId, boundedText, buildFacts, knownResources, MAX_ALLOCATIONS } from './facts.js';
 import { type Group, groupCgroups, type Grouping, placeKey } from './grouping.js';
-import type { RuntimeName } from './place.js';
+import { type PathRules, placesOfText, type RuntimeName } from './place.js';
 import { PROMPT_MS, RuntimeLink } from './runtime-link.js';
 import { RUNTIMES } from './runtimes/index.js';
 import type { RuntimeHost } from './runtimes/runtime.js';
@@ -31,6 +30,10 @@ const sameItems = (a: readonly unknown[], b: readonly unknown[]): boolean =>
 export class AllocationTracker implements AllocationSource {
   readonly cgroups: Cgroups;
   readonly links: Map<RuntimeName, RuntimeLink>;
+  private readonly pathRules: PathRules = {
+    runtimes: RUNTIMES,
+    isChosenUnit: (unit) => this.settings.systemdUnit.some((pattern) => pattern.test(unit)),
+  };
   private readonly stopping = new AbortController();
   /** Apart from the cgroups' files, as another user's process may be hidden from us and that is no problem. */
   private readonly processFiles = new KernelFiles(0);
@@ -48,7 +51,7 @@ export class AllocationTracker implements AllocationSource {
     environment: NodeJS.ProcessEnv,
   ) {
     const { nodeName, procRoot, sysRoot } = context;
-    this.cgroups = new Cgroups(procRoot, sysRoot, this.isChosenUnit);
+    this.cgroups = new Cgroups(procRoot, sysRoot, this.pathRules);
     const hostRoot = findHostRoot(context, settings.hostRoot);
     const host: RuntimeHost = {
       nodeName,
@@ -87,7 +90,7 @@ export class AllocationTracker implements AllocationSource {
 
   readonly locate = (pid: number): ProcessPlace | undefined => {
     const { procRoot, nodeName } = this.context;
-    const place = placesOfText(this.processFiles.read(`${procRoot}/${pid}/cgroup`) ?? '', this.isChosenUnit).at(-1);
+    const place = placesOfText(this.processFiles.read(`${procRoot}/${pid}/cgroup`) ?? '', this.pathRules).at(-1);
     if (!place) return undefined;
     const { members } = this.grouping;
     const member = members.get(placeKey(place)) ?? members.get(placeKey({ ...place, task: undefined }));
@@ -103,9 +106,6 @@ export class AllocationTracker implements AllocationSource {
     this.cgroups.close();
     return Promise.resolve();
   }
-
-  private readonly isChosenUnit = (unit: string): boolean =>
-    this.settings.systemdUnit.some((pattern) => pattern.test(unit));
 
   /** Groups the cgroups and asks the runtimes about what is new. A container can turn out to be a scheduler's task. */
   private async learn(cgroups: readonly Cgroup[], waitMs: number): Promise<void> {
