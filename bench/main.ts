@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { cpus, totalmem } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { ensureRedisServer } from '../cli/fetch-redis.js';
+import { ensureRedisServer } from '../cli/local/fetch-redis.js';
 import { oneOf } from '../common/errors.js';
 import { PACKAGE_ROOT } from '../common/package-info.js';
 import { createProgram, runProgram } from '../common/program.js';

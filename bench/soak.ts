@@ -11,7 +11,7 @@ import { parseArgs } from 'node:util';
 import { Sender } from '../agent/delivery/sender.js';
 import { Spool } from '../agent/delivery/spool.js';
 import { shardsOf } from '../aggregator/store/keys.js';
-import { ensureRedisServer } from '../cli/fetch-redis.js';
+import { ensureRedisServer } from '../cli/local/fetch-redis.js';
 import { connectionSettings } from '../common/connection.js';
 import { createLogger } from '../common/log.js';
 import { asInteger } from '../common/setting-types.js';

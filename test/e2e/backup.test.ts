@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from '@jest/globals';
-import { readBackupFile } from '../../cli/backup/file.js';
+import { readBackupFile } from '../../cli/features/backup/file.js';
 import { BackupHeader, BackupServiceDefinition as Backups } from '../../proto/generated/poolstat/v1/backup.js';
 import { EventServiceDefinition } from '../../proto/generated/poolstat/v1/events.js';
 import { HistoryServiceDefinition } from '../../proto/generated/poolstat/v1/history.js';

@@ -3,5 +3,5 @@ import { findRedisServer } from '../../dist/common/redis-binary.js';
 export default async function setUp() {
   process.env.POOLSTAT_REDIS_SERVER =
     (await findRedisServer(process.env.POOLSTAT_REDIS_SERVER || undefined)) ??
-    (await (await import('../../dist/cli/fetch-redis.js')).ensureRedisServer(undefined, console.error));
+    (await (await import('../../dist/cli/local/fetch-redis.js')).ensureRedisServer(undefined, console.error));
 }

@@ -1,7 +1,7 @@
+import { Client } from '../../cli/frame/client.js';
 import { parseAddress } from '../../common/address.js';
 import { connectionSettings } from '../../common/connection.js';
 import { defaultSettings } from '../../common/settings.js';
-import { Client } from '../../cli/client.js';
 import { onCleanup, temporaryDir } from './cleanup.js';
 import { runProgram, startProgram } from './processes.js';
 

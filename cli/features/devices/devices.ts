@@ -1,0 +1,48 @@
+import type { Command } from 'commander';
+import { toggle } from '../../../common/setting-types.js';
+import { type Device, DeviceServiceDefinition } from '../../../proto/generated/poolstat/v1/devices.js';
+import { viewCommand } from '../../frame/command.js';
+import { choiceFlag, filterFlags } from '../../frame/filters.js';
+import { type Column, numberColumn, textColumn } from '../../render/columns.js';
+import { listView } from '../../render/view.js';
+import { DEVICE_COLUMNS, showWatts } from './views.js';
+
+const DETAIL_COLUMNS: Column<Device>[] = [
+  textColumn('ID', undefined, (device) => device.id),
+  textColumn('BUS', 'pciBusId', (device) => device.facts?.pciBusId),
+  textColumn('DRIVER', 'driverVersion', (device) => device.facts?.driverVersion),
+  numberColumn('MHZ', 'coreClockMhz', (device) => device.readings?.coreClockMhz),
+  numberColumn('LIMIT', 'powerLimitWatts', (device) => device.readings?.powerLimitWatts, showWatts),
+  numberColumn('BAD ECC', 'eccUncorrectedErrors', (device) => device.readings?.eccUncorrectedErrors),
+  textColumn('THROTTLED BY', 'throttleReasons', (device) => device.readings?.throttleReasons.join(', ')),
+  textColumn('SLICES', 'slices', (device) => device.facts?.slices.map(({ profile }) => profile).join(', ')),
+];
+
+export function command(): Command {
+  return viewCommand({
+    usage: 'devices',
+    description: 'List the GPUs and NPUs, with their health, readings and holders.',
+    flags: {
+      node: filterFlags.node,
+      model: filterFlags.model,
+      state: choiceFlag('STATE', 'only devices that are', ['allocated', 'unavailable', 'free']),
+      detailed: toggle('add ids, drivers, clocks, ECC errors and slices; in JSON, processes too'),
+    },
+    watchable: true,
+    async view({ client, settings: { pool, node, model, state, detailed } }) {
+      const response = await client.list(
+        DeviceServiceDefinition,
+        'listDevices',
+        { pool, node, model, state, detailed },
+        'devices',
+      );
+      const columns = detailed ? [...DEVICE_COLUMNS, ...DETAIL_COLUMNS] : DEVICE_COLUMNS;
+      return listView(
+        response,
+        response.devices,
+        columns,
+        (model ?? state) ? 'No device matches.' : 'No GPUs or NPUs were found.',
+      );
+    },
+  });
+}

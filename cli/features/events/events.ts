@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import { toggle } from '../../../common/setting-types.js';
+import { EventServiceDefinition } from '../../../proto/generated/poolstat/v1/events.js';
+import { rangeFlags, rangeOf, viewCommand } from '../../frame/command.js';
+import { choiceFlag, filterFlags } from '../../frame/filters.js';
+import { listView } from '../../render/view.js';
+import { eventColumns } from './views.js';
+
+export function command(): Command {
+  return viewCommand({
+    usage: 'events',
+    description: 'List faults and changes, the latest first.',
+    flags: {
+      ...rangeFlags('24h'),
+      node: filterFlags.node,
+      category: choiceFlag('CATEGORY', 'only this category', [
+        'fault',
+        'node',
+        'gap',
+        'overage',
+        'scheduler',
+        'store',
+        'admin',
+      ]),
+      severity: choiceFlag('SEVERITY', 'only this severity or worse', ['info', 'warning', 'critical']),
+      open: toggle('only events that have not ended'),
+    },
+    watchable: true,
+    async view(context) {
+      const { pool, node, category, severity, open } = context.settings;
+      const request = { ...rangeOf(context), pool, node, category, severity, openOnly: open };
+      const response = await context.client.list(EventServiceDefinition, 'listEvents', request, 'events');
+      return listView(response, response.events, eventColumns(context.zone), 'No event matches in this range.');
+    },
+  });
+}

@@ -1,0 +1,119 @@
+import { formatTime, type Zone } from '../../common/formats/time-zone.js';
+import { type Cell, formatTable, printable } from '../../common/output.js';
+import { formatBytes, formatDuration, SECOND_MS } from '../../common/units.js';
+import { paint, paintStatus } from './colour.js';
+
+/** A column of a table, of a CSV file or of both. Tables are rounded for people, and CSV is exact. */
+export interface Column<Row> {
+  /** The table's heading. Without one, the column is in CSV only. */
+  title?: string;
+  /** The CSV header, with the unit. Without one, the column is in the table only. */
+  name?: string;
+  value: (row: Row) => Cell;
+  /** The table's cell, where it is not the value. */
+  text?: (row: Row) => Cell;
+  /** Colours the table's cell. */
+  paint?: (text: string, row: Row) => string;
+}
+
+type Show = (amount: number) => string;
+type Amount<Row> = (row: Row) => number | undefined;
+
+export const showBytes: Show = formatBytes;
+export const showPercent: Show = (percent) =>
+  `${percent > 0 && percent < 9.95 ? showNumber(percent, 1) : Math.round(percent)}%`;
+export const showSeconds: Show = (seconds) => formatDuration(Math.round(seconds) * SECOND_MS);
+export const showMoney: Show = (amount) => amount.toFixed(2);
+
+/** Fewer decimals as the number grows: 0.25, 12.5, 1250. */
+export function showNumber(amount: number, decimals: number = amount < 10 ? 2 : amount < 1000 ? 1 : 0): string {
+  return String(Number(amount.toFixed(decimals)));
+}
+
+export function shown(amount: number | undefined, show: Show = showNumber): string {
+  return amount === undefined ? '-' : show(amount);
+}
+
+/** "3/8", as Nomad prints a part of a whole. */
+export function shownOf(part: number | undefined, whole: number | undefined, show: Show = showNumber): string {
+  return part === undefined && whole === undefined ? '-' : `${shown(part, show)}/${shown(whole, show)}`;
+}
+
+export function textColumn<Row>(
+  title: string | undefined,
+  name: string | undefined,
+  value: (row: Row) => Cell,
+): Column<Row> {
+  return { title, name, value };
+}
+
+export function statusColumn<Row>(title: string, name: string | undefined, value: (row: Row) => Cell): Column<Row> {
+  return { title, name, value, paint: paintStatus };
+}
+
+export function numberColumn<Row>(
+  title: string | undefined,
+  name: string,
+  value: Amount<Row>,
+  show?: Show,
+): Column<Row> {
+  return { title, name, value, text: (row) => shown(value(row), show) };
+}
+
+/** In the user's zone in a table, and ISO 8601 in UTC in CSV. */
+export function timeColumn<Row>(title: string | undefined, name: string, atMs: Amount<Row>, zone: Zone): Column<Row> {
+  const as = (show: Show) => (row: Row) => {
+    const time = atMs(row);
+    return time === undefined ? undefined : show(time);
+  };
+  return { title, name, value: as((time) => new Date(time).toISOString()), text: as((time) => formatTime(time, zone)) };
+}
+
+/** One "part/whole" column in a table, and two in CSV. */
+export function partColumns<Row>(
+  title: string,
+  [partName, part]: [string, Amount<Row>],
+  [wholeName, whole]: [string, Amount<Row>],
+  show?: Show,
+): Column<Row>[] {
+  return [
+    { title, value: (row) => shownOf(part(row), whole(row), show) },
+    { name: partName, value: part },
+    { name: wholeName, value: whole },
+  ];
+}
+
+export function tableOf<Row>(rows: Row[], allColumns: Column<Row>[]): string {
+  const columns = allColumns.filter((column) => column.title !== undefined);
+  const cells = rows.map((row) => columns.map(({ text, value }) => (text ?? value)(row)));
+  return formatTable([columns.map((column) => column.title), ...cells], (text, line, at) =>
+    line === 0 ? paint('dim', text) : (columns[at]!.paint?.(text, rows[line - 1]!) ?? text),
+  );
+}
+
+/** A header, then the rows. */
+export function csvOf<Row>(rows: Row[], allColumns: Column<Row>[]): Cell[][] {
+  const columns = allColumns.filter((column) => column.name !== undefined);
+  return [columns.map((column) => column.name), ...rows.map((row) => columns.map((column) => column.value(row)))];
+}
+
+/** "Name = value" lines, as `nomad node status` has them. Empty text is left out, and unknown is "-". */
+export function factsOf(facts: [label: string, value: Cell][]): string {
+  const rows = facts.filter(([, fact]) => fact !== '').map(([label, fact]) => [label, `= ${fact ?? '-'}`]);
+  return formatTable(rows);
+}
+
+/** A titled part of a longer answer, or nothing when it has no body. */
+export function section(title: string, body: string): string {
+  return body === '' ? '' : `\n${paint('bold', printable(title))}\n${body}`;
+}
+
+/** A titled table, or nothing when it has no rows. */
+export function tableSection<Row>(title: string, rows: Row[], columns: Column<Row>[]): string {
+  return section(title, rows.length === 0 ? '' : tableOf(rows, columns));
+}
+
+/** Sentences, one a line, safe to print. */
+export function linesOf(sentences: string[]): string {
+  return sentences.map((sentence) => `${printable(sentence)}\n`).join('');
+}

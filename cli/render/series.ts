@@ -1,0 +1,118 @@
+import { formatTime, type Zone } from '../../common/formats/time-zone.js';
+import { type Cell, formatTable } from '../../common/output.js';
+import { type SettingsOf, toggle } from '../../common/setting-types.js';
+import type { DeviceHistory } from '../../proto/generated/poolstat/v1/history.js';
+import type { Coverage, Series } from '../../proto/generated/poolstat/v1/usage.js';
+import { showCelsius, showWatts } from '../features/devices/views.js';
+import { type ChartPoint, drawBars, resample, type TimeAxis } from './chart.js';
+import { paint } from './colour.js';
+import { showBytes, shown, showNumber, showPercent, tableOf, timeColumn } from './columns.js';
+import { isInteractive, terminalSize } from './screen.js';
+import { shortDeviceId } from './words.js';
+
+/** One named line of a chart, or one column of a table of points. */
+export interface Line {
+  label: string;
+  /** `min` and `max` are the extremes within the step, where they are known. */
+  points: (ChartPoint & { min?: number; max?: number })[];
+  show: (amount: number) => string;
+  /** The top of its chart, if no value is higher. */
+  top?: number;
+}
+
+export const styleFlags = {
+  chart: toggle('draw charts, even into a pipe'),
+  points: toggle('list every point, even in a terminal'),
+};
+
+export function describeLines(lines: Line[], axis: TimeAxis, style: SettingsOf<typeof styleFlags>, zone: Zone): string {
+  return style.chart || (isInteractive() && !style.points) ? chartsOf(lines, axis, zone) : pointsTable(lines, zone);
+}
+
+/** A small chart of each line on one time axis, as large as the terminal allows. */
+export function chartsOf(lines: Line[], axis: TimeAxis, zone: Zone, maxHeight: number = 3): string {
+  if (lines.length === 0) return '';
+  const { columns, rows } = terminalSize();
+  const labelWidth = Math.max(...lines.map(({ label }) => label.length));
+  const width = Math.max(24, Math.min(120, columns - labelWidth - 32));
+  const height = Math.max(1, Math.min(maxHeight, Math.floor((rows - 7) / lines.length) - 1));
+  const table = lines.flatMap(({ label, points, show, top = 0 }, at): Cell[][] => {
+    if (points.length === 0) return [[label, 'no data', undefined, undefined, undefined]];
+    const least = points.reduce((low, point) => Math.min(low, point.min ?? point.value), Infinity);
+    const most = points.reduce((high, point) => Math.max(high, point.max ?? point.value), -Infinity);
+    const bars = drawBars(resample(points, axis, width), Math.max(top, most), height);
+    const figures = [points.at(-1)!.value, least, most].map((amount) => show(amount));
+    const chart = bars.map((bar, line) => (line === 0 ? [label, bar, ...figures] : [' ', bar]));
+    // Tall charts would run into each other.
+    return height > 1 && at < lines.length - 1 ? [...chart, []] : chart;
+  });
+  const [since, until] = [axis.sinceMs, axis.untilMs].map((timeMs) => formatTime(timeMs, zone).slice(5, 16));
+  return formatTable(
+    [[' ', since! + until!.padStart(width - since!.length), 'LAST', 'MIN', 'MAX'], ...table],
+    (text, row, column) => paint(row === 0 || text === 'no data' ? 'dim' : column === 1 ? 'cyan' : undefined, text),
+  );
+}
+
+function pointsTable(lines: Line[], zone: Zone): string {
+  const valuesByTime = lines.map(({ points }) => new Map(points.map(({ timeMs, value }) => [timeMs, value])));
+  const times = [...new Set(valuesByTime.flatMap((values) => [...values.keys()]))].sort((a, b) => a - b);
+  return tableOf(times, [
+    timeColumn('TIME', 'time', (timeMs) => timeMs, zone),
+    ...lines.map(({ label, show }, at) => ({
+      title: label,
+      value: (timeMs: number) => shown(valuesByTime[at]!.get(timeMs), show),
+    })),
+  ]);
+}
+
+/** A series' name ends in its unit. */
+const UNITS: [ending: RegExp, Pick<Line, 'show' | 'top'>][] = [
+  [/Percent$/, { show: showPercent, top: 100 }],
+  [/Bytes$/, { show: showBytes }],
+  [/BytesPerSecond$/, { show: (rate) => `${showBytes(rate)}/s` }],
+  [/Celsius$/, { show: showCelsius, top: 100 }],
+  [/Watts$/, { show: showWatts }],
+];
+
+/** The series that is the whole of which each of these is a part. */
+const WHOLES = new Map([
+  ...['cpuUsedCores', 'reservedCores', 'allocationsUsedCores'].map((part) => [part, 'cpuTotalCores'] as const),
+  ...['memoryUsedBytes', 'reservedMemoryBytes', 'allocationsUsedMemoryBytes'].map(
+    (part) => [part, 'memoryTotalBytes'] as const,
+  ),
+  ...['Allocated', 'Unavailable', 'Free', 'Busy'].map((state) => [`devices${state}`, 'devicesTotal'] as const),
+  ['diskUsedBytes', 'diskTotalBytes'] as const,
+]);
+
+function linesFrom(series: Series[], prefix: string): Line[] {
+  return series.map(({ name, points }) => ({
+    label: prefix + name,
+    points: points.map(({ timeMs, mean, min, max }) => ({ timeMs, value: mean, min, max })),
+    show: (amount) => showNumber(amount),
+    top: series.find((whole) => whole.name === WHOLES.get(name))?.points.at(-1)?.max,
+    ...UNITS.find(([ending]) => ending.test(name))?.[1],
+  }));
+}
+
+/** What the histories of pools, nodes and allocations have in common. */
+export interface History {
+  stepSeconds: number;
+  series: Series[];
+  devices?: DeviceHistory[];
+  coverage: Coverage | undefined;
+}
+
+export function linesOfHistory({ series, devices = [] }: History): Line[] {
+  const ofDevices = devices.flatMap((device) => linesFrom(device.series, `${shortDeviceId(device.deviceId)} `));
+  return [...linesFrom(series, ''), ...ofDevices];
+}
+
+/** One row a point. */
+export function seriesCsv(owners: { deviceId?: string; series: Series[] }[]): Cell[][] {
+  const rows = owners.flatMap(({ deviceId, series }) =>
+    series.flatMap(({ name, points }) =>
+      points.map(({ timeMs, mean, min, max }) => [new Date(timeMs).toISOString(), deviceId, name, mean, min, max]),
+    ),
+  );
+  return [['time', 'deviceId', 'series', 'mean', 'min', 'max'], ...rows];
+}
