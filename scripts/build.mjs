@@ -1,7 +1,7 @@
 // Builds whatever is out of date. With --install it first installs missing dependencies, so it must need none itself.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -21,6 +21,13 @@ function run(command, ...args) {
 /** @type {(path: string) => string[]} */
 const filesUnder = (path) =>
   statSync(path).isDirectory() ? readdirSync(path).flatMap((name) => filesUnder(join(path, name))) : [path];
+
+/** @type {(path: string) => void} */
+function removeEmptyFolders(path) {
+  if (!statSync(path).isDirectory()) return;
+  for (const name of readdirSync(path)) removeEmptyFolders(join(path, name));
+  if (readdirSync(path).length === 0) rmSync(path, { recursive: true });
+}
 
 /** @type {(stampFile: string, inputs: string[], step: () => void) => void} */
 function whenChanged(stampFile, inputs, step) {
@@ -50,8 +57,14 @@ whenChanged('dist/proto/.stamp', ['proto/poolstat', 'scripts/build.mjs'], () => 
   run('node_modules/.bin/buf', ...describe, 'dist/proto/health.binpb', ...health);
 });
 run('node_modules/.bin/tsc', '-b');
+// The compiler leaves the output of a source that was moved or deleted, and a package would ship it.
+for (const file of filesUnder('dist').filter((path) => !path.startsWith('dist/dashboard/'))) {
+  const source = /^dist\/(?:types\/)?(.+)\.(?:js|d\.ts)$/.exec(file)?.[1];
+  if (source && !existsSync(`${source}.ts`) && !existsSync(`${source}.tsx`)) rmSync(file);
+}
+removeEmptyFolders('dist');
 if (existsSync('dashboard/vite.config.ts')) {
-  whenChanged('dist/dashboard/.stamp', ['dashboard'], () =>
+  whenChanged('dist/dashboard/.stamp', ['dashboard', 'common'], () =>
     run('node_modules/.bin/vite', 'build', 'dashboard', '--logLevel', 'warn'),
   );
 }
