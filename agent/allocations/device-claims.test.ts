@@ -53,3 +53,19 @@ test('containers with access to a card share what no scheduler granted', () => {
   expect(granted[0].map(({ fraction }) => fraction)).toEqual([undefined, undefined]);
   expect(accessed).toEqual(Array(2).fill([{ deviceId: 'GPU-0', sliceId: '', fraction: 0.25 }]));
 });
+
+test('a guess stays with its reservation', () => {
+  expect(reserve({ id: 'GPU-1', guess: 'no gres.conf' }, { id: 'GPU-0' }).map(({ guess }) => guess)).toEqual([
+    'no gres.conf',
+    undefined,
+  ]);
+});
+
+test.each([
+  [false, 0.8],
+  [true, undefined],
+])('grants above a whole are cut down, and marked unless they may overlap (%s)', (mayOverlap, overbookedFraction) => {
+  const granted = [1, 2].map(() => reserve({ id: 'GPU-1', share: 0.8, mayOverlap }));
+  shareDevices(granted, [], DEVICES);
+  expect(granted).toEqual(Array(2).fill([{ deviceId: 'GPU-1', sliceId: '', fraction: 0.5, overbookedFraction }]));
+});

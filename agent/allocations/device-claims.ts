@@ -5,7 +5,20 @@ export interface DeviceClaim {
   id: string;
   /** The part of it that is claimed, where it is shared out by time. */
   share?: number;
+  /** Set when `id` is only our best guess at the device: what was missing, such as "gres.conf was not found". */
+  guess?: string;
+  /**
+   * Its layer hands out more than the whole on purpose, as with oversubscribed memory or one claim for several pods.
+   * Shares are cut down to fit in any case; without this, that is also reported as a disagreement.
+   */
+  mayOverlap?: boolean;
 }
+
+/** Kept beside the reservations, as it is no part of a report. */
+const overlapping = new WeakSet<DeviceReservation>();
+
+/** Layers round a share up to a whole percent or MiB, so a full device can come to a little more than 1. */
+const ROUNDED_SHARES = 0.02;
 
 interface Target {
   device: DeviceFacts;
@@ -80,24 +93,35 @@ export function resolveClaims(
   claims: readonly DeviceClaim[],
   devices: readonly DeviceFacts[],
 ): { reservations: DeviceReservation[]; unknownIds: string[] } {
-  const shares = new Map<DeviceFacts | SliceFacts, Target & { share: number }>();
+  const shares = new Map<DeviceFacts | SliceFacts, Target & Omit<DeviceClaim, 'id'> & { share: number }>();
   const unknownIds: string[] = [];
-  for (const { id, share = 1 } of claims) {
+  for (const { id, share = 1, guess, mayOverlap } of claims) {
     const targets = targetsOf(id, devices);
     if (targets.length === 0) unknownIds.push(id);
     for (const target of targets) {
       const key = target.slice ?? target.device;
-      shares.set(key, { ...target, share: Math.min(1, share + (shares.get(key)?.share ?? 0)) });
+      const before = shares.get(key);
+      shares.set(key, {
+        ...target,
+        share: Math.min(1, share + (before?.share ?? 0)),
+        guess: guess ?? before?.guess,
+        mayOverlap: mayOverlap || before?.mayOverlap,
+      });
     }
   }
   const reservations = [...shares.values()]
     .filter(({ device, slice }) => !slice || !shares.has(device))
-    .map(({ device, slice, share }) => ({
-      deviceId: device.id,
-      sliceId: slice?.id ?? '',
-      // Rounding is why ten tenths need not make exactly 1.
-      fraction: share > 1 - 1e-9 ? undefined : share * (slice ? sliceFraction(device, slice) : 1),
-    }));
+    .map(({ device, slice, share, guess, mayOverlap }) => {
+      const reservation: DeviceReservation = {
+        deviceId: device.id,
+        sliceId: slice?.id ?? '',
+        // Rounding is why ten tenths need not make exactly 1.
+        fraction: share > 1 - 1e-9 ? undefined : share * (slice ? sliceFraction(device, slice) : 1),
+        guess,
+      };
+      if (mayOverlap) overlapping.add(reservation);
+      return reservation;
+    });
   return { reservations, unknownIds };
 }
 
@@ -122,7 +146,11 @@ export function shareDevices(
     let left = 1;
     for (const lists of [granted, accessed]) {
       const held = lists.flat().filter(({ deviceId }) => deviceId === device.id);
-      const total = held.reduce((sum, reservation) => sum + fractionOf(reservation), 0);
+      const totalOf = (some: DeviceReservation[]): number => some.reduce((sum, one) => sum + fractionOf(one), 0);
+      const total = totalOf(held);
+      const exclusive = lists === granted ? held.filter((reservation) => !overlapping.has(reservation)) : [];
+      if (totalOf(exclusive) > 1 + ROUNDED_SHARES)
+        for (const reservation of exclusive) reservation.overbookedFraction = fractionOf(reservation);
       if (total > left + 1e-9)
         for (const reservation of held) reservation.fraction = (fractionOf(reservation) * left) / total;
       left = total > left - 1e-9 ? 0 : left - total;

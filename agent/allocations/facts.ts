@@ -94,6 +94,7 @@ function factsOf(group: Group, wrapper: AllocationFacts | undefined, host: Facts
     reservedEstimated: runtime.isScheduler && !description.reserved && knownResources(reserved) !== undefined,
     limits: knownResources(sumOfAll(covering.map(({ limits }) => limits))),
     devices: [],
+    infrastructure: description.infrastructure || undefined,
     startedMs: startedMs > 0 && startedMs < Number.MAX_SAFE_INTEGER ? Math.round(startedMs) : undefined,
   };
 }
@@ -127,12 +128,15 @@ export function buildFacts(
     facts.set(group, built);
 
     const claims = group.description?.devices ?? [];
-    if (claims.length === 0 || host.devices.length === 0) continue;
+    if (claims.length === 0 || built.infrastructure || host.devices.length === 0) continue;
     const { reservations, unknownIds } = resolveClaims(claims, host.devices);
     built.devices = reservations;
     const { isScheduler } = host.runtimeNamed(group.runtime);
     (isScheduler ? granted : accessed).push(reservations);
-    if (isScheduler && unknownIds[0] !== undefined) unknownDevices.set(group.runtime, unknownIds[0]);
+    if (isScheduler && unknownIds[0] !== undefined) {
+      built.unmatchedDeviceId = boundedText(unknownIds[0]);
+      unknownDevices.set(group.runtime, unknownIds[0]);
+    }
   }
   shareDevices(granted, accessed, host.devices);
   return { facts, unknownDevices };

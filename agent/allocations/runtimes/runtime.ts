@@ -74,7 +74,16 @@ export interface Description {
   queue?: string;
   labels?: Record<string, string>;
   reserved?: Resources;
+  /**
+   * Pass on every id that was granted, also one that you cannot place: the self-checks report an id that matches no
+   * device, and a claim's `guess`, once they last. A runtime raises no trouble of its own for either.
+   */
   devices?: DeviceClaim[];
+  /**
+   * It only serves or watches the devices' users: a placeholder, a vendor's daemon, a monitor. It then holds no device,
+   * whatever `devices` says. Go by what a tenant cannot set, never by a name alone.
+   */
+  infrastructure?: boolean;
   startedMs?: number;
   /** By the task's name in its cgroup's path. */
   taskNames?: Map<string, string>;
