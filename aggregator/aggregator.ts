@@ -13,7 +13,6 @@ import { Gate } from './server/gate.js';
 import { startGrpcServer } from './server/grpc-server.js';
 import { startHttpServer } from './server/http-server.js';
 import { checkTransportSettings, Transport } from './server/transport.js';
-import { ApiKeyStore } from './store/api-keys.js';
 import { openStore } from './store/store.js';
 
 export interface Aggregator {
@@ -43,7 +42,7 @@ export async function startAggregator(
     const store = await openStore(settings, log);
     started.push(() => store.close());
     if (!settings.noAuth) await ensureAdminKey(store, settings.dataDir, log, now());
-    const keys = new ApiKeyStore(store);
+    const keys = store.apiKeys;
     const auth = settings.noAuth ? NO_AUTH : keyAuthenticator(keys, secrets, now);
     const gate = new Gate(keys, settings, now);
     const context: Context = { settings, log, now, store, auth, transport };

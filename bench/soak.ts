@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
+import { Redis } from 'ioredis';
 import { Sender } from '../agent/delivery/sender.js';
 import { Spool } from '../agent/delivery/spool.js';
 import { shardsOf } from '../aggregator/store/keys.js';
@@ -75,7 +76,8 @@ async function aggregatorRole(dataDir: string): Promise<Role> {
     log,
     () => nowMs,
   );
-  const { redis, pools, derived } = aggregator.context.store;
+  const { pools, derived } = aggregator.context.store;
+  const redis = new Redis(join(dataDir, 'redis', 'redis.sock'));
   return {
     port: aggregator.grpcAddress.port,
     async work() {
@@ -94,7 +96,10 @@ async function aggregatorRole(dataDir: string): Promise<Role> {
         'Redis descriptors': descriptorsOf(field('process_id')),
       };
     },
-    stop: () => aggregator.stop(),
+    stop() {
+      redis.disconnect();
+      return aggregator.stop();
+    },
   };
 }
 

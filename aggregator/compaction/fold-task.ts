@@ -1,11 +1,11 @@
 import { floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import type { Context, Task } from '../core/context.js';
+import { type Bucket, BUCKET_KINDS } from '../model/buckets/bucket.js';
 import { foldSlots, mergeBuckets } from '../model/buckets/fold.js';
 import { SLOT_MS } from '../model/buckets/slot-sums.js';
-import { type Bucket, type BucketStore, type DirtyMark, FAMILIES, PERIODS_SECONDS } from '../store/buckets.js';
+import { type BucketStore, type DirtyMark, PERIODS_SECONDS } from '../store/buckets.js';
 import type { Lease } from '../store/leases.js';
 import type { PoolRecord } from '../store/pools.js';
-import { serversIdentity } from '../store/server-info.js';
 
 /** Beyond the pool's longest interval: the agents' jitter, the trip and the commit. */
 const GRACE_MARGIN_MS = 4000;
@@ -21,7 +21,7 @@ export function foldTask(context: Context): Task {
     async run(signal) {
       const pools = [...(await store.pools.all()).values()];
       if (performance.now() - checkedServersMs > 5000) {
-        const servers = await serversIdentity(store.redis);
+        const servers = await store.servers.identity();
         for (const pool of pools) await store.buckets.refoldIfMoved(pool, servers);
         checkedServersMs = performance.now();
       }
@@ -32,7 +32,7 @@ export function foldTask(context: Context): Task {
           foldedUntilMs.get(pool.name) === closedBeforeMs ? floorTo(closedBeforeMs, MINUTE_MS) : closedBeforeMs;
         const marks = (await store.buckets.dirtyMarks(pool)).filter(({ minuteMs }) => minuteMs < dueBeforeMs);
         if (marks.length === 0) continue;
-        await store.leases.withLease(store.buckets.foldLeaseKey(pool.name), async (lease) => {
+        await store.leases.withLease({ work: 'fold', pool: pool.name }, async (lease) => {
           // The newest first, so that a long backlog does not hold up the present.
           const hours = [...new Set(marks.map(({ minuteMs }) => floorTo(minuteMs, HOUR_MS)))].sort((a, b) => b - a);
           for (const hourMs of hours) {
@@ -74,16 +74,16 @@ async function foldHour(
   });
   const hourMs = floorTo(firstMs, HOUR_MS);
   const writes: Parameters<BucketStore['write']>[2] = [];
-  for (const family of FAMILIES) {
-    const stored = await buckets.read(pool.name, family, 60, hourMs, hourMs + HOUR_MS);
+  for (const kind of BUCKET_KINDS) {
+    const stored = await buckets.read(pool.name, kind, 60, hourMs, hourMs + HOUR_MS);
     const ofHour: Bucket[] = [
       ...stored.filter(({ timeMs }) => !minutes.includes(timeMs)),
-      ...folded.map((minute) => ({ timeMs: minute.timeMs, rows: Object.fromEntries(minute[family]) })),
+      ...folded.map((minute) => ({ timeMs: minute.timeMs, rows: Object.fromEntries(minute[kind]) })),
     ];
     for (const period of PERIODS_SECONDS) {
       for (const timeMs of new Set(minutes.map((minuteMs) => floorTo(minuteMs, period * 1000)))) {
         const tally = mergeBuckets(ofHour.filter((bucket) => floorTo(bucket.timeMs, period * 1000) === timeMs));
-        writes.push({ family, period, timeMs, tally });
+        writes.push({ kind, period, timeMs, tally });
       }
     }
   }

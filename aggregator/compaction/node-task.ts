@@ -1,8 +1,8 @@
 import { setImmediate as yieldTurn } from 'node:timers/promises';
 import type { Context, Task } from '../core/context.js';
-import { derive } from '../model/compact.js';
+import { derive, type Tail } from '../model/compact.js';
 import type { Policy } from '../model/policy.js';
-import type { DerivedWrite, Tail } from '../store/derived.js';
+import type { DerivedWrite } from '../store/derived.js';
 import { type Shard, shardsOf } from '../store/keys.js';
 import { DERIVE_AFTER_MS, DERIVE_BATCH_REPORTS } from './schedule.js';
 
@@ -30,7 +30,7 @@ export function deriveTask(context: Context): Task {
 async function deriveShard({ store, now }: Context, shard: Shard, signal: AbortSignal): Promise<boolean> {
   if ((await store.derived.due(shard, now(), 1)).length === 0) return false;
   let progressed = false;
-  await store.leases.withLease(shard.key('lease:derive'), async (lease) => {
+  await store.leases.withLease({ work: 'derive', shard }, async (lease) => {
     while (lease.hasTime() && !signal.aborted) {
       const nodes = await store.derived.due(shard, now(), NODES_PER_WRITE);
       if (nodes.length === 0) return;

@@ -1,7 +1,7 @@
 import type { Logger } from '../../common/log.js';
-import type { Authenticator } from '../features/auth/authenticator.js';
 import type { Transport } from '../server/transport.js';
 import type { Store } from '../store/store.js';
+import type { Authenticator } from './authentication.js';
 import type { Route } from './route.js';
 import type { Service } from './service.js';
 import type { AggregatorSettings } from './settings/index.js';

@@ -1,7 +1,5 @@
 import { PoolstatError } from '../../common/errors.js';
-
-export const ROLES = ['agent', 'node-read', 'job-read', 'viewer', 'admin'] as const;
-export type Role = (typeof ROLES)[number];
+import type { Role } from '../model/roles.js';
 
 /** Who is calling, and how far their key reaches. */
 export interface Caller {

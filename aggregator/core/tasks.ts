@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../../common/log.js';
-import { toPoolstatError } from '../store/redis.js';
+import { toPoolstatError } from '../store/errors.js';
 import type { Task } from './context.js';
 
 /** Runs each task in a loop of its own, so that a slow one holds up no other. Returns what stops them. */

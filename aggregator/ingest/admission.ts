@@ -5,9 +5,7 @@ import { PROTOCOL_VERSION } from '../../proto/rpc.js';
 import type { Context } from '../core/context.js';
 import { type Caller, may, seesPool } from '../core/permissions.js';
 import type { Call } from '../core/service.js';
-import { bindToNode } from '../features/auth/authenticator.js';
 import { readyForMs } from '../model/node-status.js';
-import { ApiKeyStore } from '../store/api-keys.js';
 import type { NodeRecord } from '../store/directory.js';
 import { shardOf } from '../store/keys.js';
 import { LIMITS } from './limits.js';
@@ -24,7 +22,7 @@ export async function admitNode(context: Context, hello: Hello, call: Call): Pro
   const { store, now } = context;
   checkHello(hello);
   checkKey(call.caller, hello);
-  checkKey(await bindToNode(new ApiKeyStore(store), call.caller, hello.node), hello);
+  checkKey(await context.auth.bindToNode(call.caller, hello.node), hello);
   const { node: name, pool, agentVersion, intervalMs, simulated, instanceId } = hello;
   await store.pools.ensure(pool, now());
   return store.directory.update(name, async (known) => {

@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { PoolstatError } from '../../common/errors.js';
 import type { Context } from '../core/context.js';
 import type { CommitOutcome, NodeCommit } from '../store/commits.js';
+import { isFullError } from '../store/errors.js';
 import type { Shard } from '../store/keys.js';
-import { isFullError } from '../store/redis.js';
 import type { Lane } from './lane.js';
 
 /** A write for each report costs over ten times as much as a batch. */

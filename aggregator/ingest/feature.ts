@@ -2,7 +2,6 @@ import { PoolstatError } from '../../common/errors.js';
 import { IngestServiceDefinition } from '../../proto/generated/poolstat/v1/ingest.js';
 import type { Context, Feature, Task } from '../core/context.js';
 import { defineService } from '../core/service.js';
-import { serversIdentity } from '../store/server-info.js';
 import { checkAgent } from './admission.js';
 import { AgentStream, type Ingest } from './agent-stream.js';
 import { Committer } from './committer.js';
@@ -45,7 +44,7 @@ function followFailovers({ store }: Context, streams: Set<AgentStream>): Task {
     name: 'failovers',
     intervalMs: 5000,
     async run() {
-      const servers = await serversIdentity(store.redis);
+      const servers = await store.servers.identity();
       if (servers !== (followed ?? servers)) {
         const error = new PoolstatError(
           'unavailable',

@@ -8,13 +8,13 @@ import { type Facts, Report, type Sample, type SchedulingFacts } from '../../pro
 import { KnownFacts } from '../../proto/known-facts.js';
 import { decode, encode } from '../../proto/rpc.js';
 import { DERIVE_AFTER_MS, DERIVE_BATCH_REPORTS, firstDeriveAfterMs } from '../compaction/schedule.js';
+import { runningIndexEntries } from '../model/allocation-index.js';
 import { slotsOf, slotSums } from '../model/buckets/slot-sums.js';
 import { type Policy, policyAt } from '../model/policy.js';
 import { packStoredReport, type StoredReport } from '../model/stored-report.js';
 import { Tallies } from '../model/tally.js';
 import { accountNode, type NodeAccount } from '../model/totals/account.js';
 import { reportedCell, summarize } from '../model/totals/summary.js';
-import { runningIndexEntries } from '../store/allocation-index.js';
 import type { NodeCommit, Standing } from '../store/commits.js';
 import type { ViewUpdate } from '../store/views.js';
 import { LIMITS } from './limits.js';

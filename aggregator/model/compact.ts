@@ -1,7 +1,6 @@
 import { Facts } from '../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../proto/known-facts.js';
 import { decode } from '../../proto/rpc.js';
-import type { Tail } from '../store/derived.js';
 import { type HistoryState, HistoryWriter } from './history/history-writer.js';
 import { TIERS } from './history/tiers.js';
 import type { AllocationLedger } from './ledger/allocation-ledger.js';
@@ -10,6 +9,17 @@ import { unpack } from './packing.js';
 import { type Policy, policyAt } from './policy.js';
 import { unpackStoredReport } from './stored-report.js';
 import { accountNode } from './totals/account.js';
+
+/** A node's derived state, and the committed reports that come after it. They are read at one instant. */
+export interface Tail {
+  node: string;
+  throughMs: number;
+  state: Buffer | undefined;
+  facts: Buffer | undefined;
+  reports: Buffer[];
+  /** How many reports there are, those not read included. */
+  total: number;
+}
 
 /** What is carried from one derivation of a node to the next, as stored. */
 export interface DerivedState extends HistoryState {

@@ -2,8 +2,7 @@ import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import type { Context, Task } from '../core/context.js';
 import type { AggregatorSettings } from '../core/settings/index.js';
 import { derive } from '../model/compact.js';
-import { GLOBAL_SCOPE } from '../store/events.js';
-import { globalKey, type Shard, shardsOf } from '../store/keys.js';
+import { type Shard, shardsOf } from '../store/keys.js';
 import type { Cutoffs } from '../store/retention.js';
 
 const TRIM_EVERY_MS = 5 * MINUTE_MS;
@@ -35,15 +34,15 @@ export function trimTask(context: Context): Task {
       const nowMs = now();
       if (nowMs - trimmedMs < TRIM_EVERY_MS) return;
       const cutoffs = cutoffsAt(settings, nowMs);
-      await store.leases.withLease(globalKey('lease:trim'), async () => {
-        await store.events.trim(GLOBAL_SCOPE, nowMs - settings.retainEventsMs);
+      await store.leases.withLease({ work: 'trim' }, async () => {
+        await store.events.trim('global', nowMs - settings.retainEventsMs);
         for (const pool of (await store.pools.all()).values()) {
           await store.retention.trimBuckets(pool.name, cutoffs);
           await store.policies.trim(pool.name, cutoffs.poolMinuteMs);
           for (const shard of shardsOf(pool)) {
             signal.throwIfAborted();
             await store.retention.trimShard(shard, await store.derived.nodes(shard), cutoffs);
-            await store.events.trim(shard.prefix, nowMs - settings.retainEventsMs);
+            await store.events.trim(shard, nowMs - settings.retainEventsMs);
             await clearAbsentNodes(context, shard, cutoffs);
           }
         }

@@ -19,7 +19,7 @@ import type { Context } from '../core/context.js';
 import { type Access, authorize, NOBODY } from '../core/permissions.js';
 import type { Call, DuplexHandler, Handler, Service, StreamHandler, UnaryHandler } from '../core/service.js';
 import { tokenOf } from '../features/auth/headers.js';
-import { toPoolstatError } from '../store/redis.js';
+import { toPoolstatError } from '../store/errors.js';
 import type { Gate } from './gate.js';
 import { listenForGrpc } from './grpc-sockets.js';
 import { addReflection } from './reflection.js';

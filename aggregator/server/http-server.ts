@@ -10,7 +10,7 @@ import type { Context } from '../core/context.js';
 import { authorize, type Caller, NOBODY, UNRESTRICTED } from '../core/permissions.js';
 import { HTTP_STATUS, type Route } from '../core/route.js';
 import { refuseForeignPages, tokenOf } from '../features/auth/headers.js';
-import { toPoolstatError } from '../store/redis.js';
+import { toPoolstatError } from '../store/errors.js';
 import type { Gate } from './gate.js';
 import { listenError } from './listen-error.js';
 

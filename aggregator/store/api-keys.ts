@@ -1,9 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import type { Role } from '../core/permissions.js';
+import type { Role } from '../model/roles.js';
 import { globalKey } from './keys.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';
-import type { Store } from './store.js';
 import type { Transaction } from './transaction.js';
 
 export interface KeyRecord {
@@ -31,11 +30,8 @@ const REVOCATIONS_REVISION = globalKey('api-keys:revocations-revision');
 
 /** Keys by id. */
 export class ApiKeyStore extends Records<KeyRecord> {
-  private readonly client: RedisClient;
-
-  constructor({ redis }: Store) {
-    super(redis, 'api-keys');
-    this.client = redis;
+  constructor(private readonly client: RedisClient) {
+    super(client, 'api-keys');
   }
 
   count(): Promise<number> {

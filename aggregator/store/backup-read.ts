@@ -5,8 +5,8 @@ import { SECOND_MS } from '../../common/units.js';
 import type { BackupEntry } from '../../proto/generated/poolstat/v1/backup.js';
 import { GLOBAL_PREFIX, isTransient, listKeys, refuseWhileRestoring, scopeOf, SCRATCH_PREFIX } from './backup-keys.js';
 import { KEY_PREFIX, type Shard, shardsOf } from './keys.js';
+import type { PoolStore } from './pools.js';
 import type { RedisClient } from './redis.js';
-import type { Store } from './store.js';
 import { Transaction } from './transaction.js';
 
 /** Renewed as the copy advances, so a backup that stalls or dies holds up a shard for this long at most. */
@@ -22,7 +22,7 @@ export type BackupPart = () => AsyncGenerator<BackupEntry | undefined>;
  * The parts of a backup, in the order that they must be copied: buckets before the slots that they are folded from,
  * and the directory after the shards, so that it knows all their nodes.
  */
-export async function backupParts({ redis, pools }: Store): Promise<BackupPart[]> {
+export async function backupParts(redis: RedisClient, pools: PoolStore): Promise<BackupPart[]> {
   await refuseWhileRestoring(redis);
   const shards = [...(await pools.all()).values()].flatMap(shardsOf);
   const others = new Map<string, string[]>();

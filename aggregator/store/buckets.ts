@@ -1,4 +1,5 @@
 import { MINUTE_MS } from '../../common/units.js';
+import type { Bucket, BucketKind } from '../model/buckets/bucket.js';
 import { Tallies, type Tally } from '../model/tally.js';
 import { poolKey, type Shard, type Sharded, shardsOf } from './keys.js';
 import type { Lease } from './leases.js';
@@ -9,15 +10,6 @@ import { Transaction } from './transaction.js';
 export const PERIODS_SECONDS = [60, 300, 900, 3600] as const;
 export type PeriodSeconds = (typeof PERIODS_SECONDS)[number];
 
-/** Kept apart, so that a monitor query reads nothing about groups. */
-export const FAMILIES = ['monitor', 'capacity'] as const;
-export type Family = (typeof FAMILIES)[number];
-
-export interface Bucket {
-  timeMs: number;
-  rows: Record<string, number[]>;
-}
-
 /** A minute of one shard whose slots have changed since they were folded. */
 export interface DirtyMark {
   shard: Shard;
@@ -25,17 +17,13 @@ export interface DirtyMark {
   version: string;
 }
 
-export function bucketsKey(pool: string, family: Family, period: PeriodSeconds): string {
-  return poolKey(pool, `${family}:${period}`);
+export function bucketsKey(pool: string, kind: BucketKind, period: PeriodSeconds): string {
+  return poolKey(pool, `${kind}:${period}`);
 }
 
 /** A pool's slots, which its shards add to, and the buckets that they are folded into. */
 export class BucketStore {
   constructor(private readonly redis: RedisClient) {}
-
-  foldLeaseKey(pool: string): string {
-    return poolKey(pool, 'lease:fold');
-  }
 
   async dirtyMarks(pool: Sharded): Promise<DirtyMark[]> {
     const ofShard = async (shard: Shard): Promise<DirtyMark[]> =>
@@ -81,8 +69,8 @@ export class BucketStore {
   }
 
   /** The buckets that start in [fromMs, toMs), oldest first. */
-  async read(pool: string, family: Family, period: PeriodSeconds, fromMs: number, toMs: number): Promise<Bucket[]> {
-    const members = await this.redis.zrangebyscoreBuffer(bucketsKey(pool, family, period), fromMs, `(${toMs}`);
+  async read(pool: string, kind: BucketKind, period: PeriodSeconds, fromMs: number, toMs: number): Promise<Bucket[]> {
+    const members = await this.redis.zrangebyscoreBuffer(bucketsKey(pool, kind, period), fromMs, `(${toMs}`);
     return members.map(unpackTally);
   }
 
@@ -90,11 +78,11 @@ export class BucketStore {
   async write(
     pool: string,
     lease: Lease,
-    buckets: { family: Family; period: PeriodSeconds; timeMs: number; tally: Tally }[],
+    buckets: { kind: BucketKind; period: PeriodSeconds; timeMs: number; tally: Tally }[],
   ): Promise<boolean> {
     const transaction = lease.fence(new Transaction());
-    for (const { family, period, timeMs, tally } of buckets) {
-      const key = bucketsKey(pool, family, period);
+    for (const { kind, period, timeMs, tally } of buckets) {
+      const key = bucketsKey(pool, kind, period);
       if (tally.size > 0) transaction.replaceByScore(key, timeMs, packTally(timeMs, tally));
       else transaction.write('ZREMRANGEBYSCORE', key, timeMs, timeMs);
     }

@@ -132,7 +132,7 @@ export class CommitStore {
         .writeEach('HSET', shard.nodeKey('cursors', node), cursors)
         .writeEach('ZADD', shard.nodeKey('reports', node), reports)
         .writeEach('ZADD', shard.key('running-index'), entries);
-      for (const event of history.events) putEvent(transaction, shard.prefix, event);
+      for (const event of history.events) putEvent(transaction, shard, event);
       slots.addAll(history.slots);
       if (reports.length > 0) due.push(history.deriveAtMs, node);
     }

@@ -2,31 +2,20 @@ import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { DAY_MS, floorTo } from '../../common/units.js';
 import { Facts } from '../../proto/generated/poolstat/v1/report.js';
 import { encode } from '../../proto/rpc.js';
-import type { Derivation } from '../model/compact.js';
+import { type IndexEntry, indexEntries, lexRange, parseIndexEntry, termsOf } from '../model/allocation-index.js';
+import type { Bucket } from '../model/buckets/bucket.js';
+import type { Derivation, Tail } from '../model/compact.js';
 import { encodeBlock } from '../model/history/block.js';
 import { TIERS } from '../model/history/tiers.js';
 import type { AllocationLedger } from '../model/ledger/allocation-ledger.js';
 import { pack, unpack } from '../model/packing.js';
 import { Tallies } from '../model/tally.js';
-import { type IndexEntry, indexEntries, lexRange, parseIndexEntry, termsOf } from './allocation-index.js';
-import type { Bucket } from './buckets.js';
 import type { Shard } from './keys.js';
 import type { RedisClient } from './redis.js';
 import { type Read, readAtOnce } from './redis-reads.js';
 import type { Argument } from './script-arguments.js';
 import { addTallies, unpackTally } from './tallies.js';
 import { Transaction } from './transaction.js';
-
-/** A node's derived state, and the committed reports that come after it. They are read at one instant. */
-export interface Tail {
-  node: string;
-  throughMs: number;
-  state: Buffer | undefined;
-  facts: Buffer | undefined;
-  reports: Buffer[];
-  /** How many reports there are, those not read included. */
-  total: number;
-}
 
 export interface DerivedWrite {
   derivation: Derivation;

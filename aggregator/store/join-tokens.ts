@@ -1,7 +1,6 @@
 import { globalKey } from './keys.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';
-import type { Store } from './store.js';
 import type { Transaction } from './transaction.js';
 
 export interface JoinTokenRecord {
@@ -19,11 +18,8 @@ const spentKey = (id: string): string => globalKey(`join-tokens:spent:${id}`);
 
 /** Join tokens by id. */
 export class JoinTokenStore extends Records<JoinTokenRecord> {
-  private readonly client: RedisClient;
-
-  constructor({ redis }: Store) {
-    super(redis, 'join-tokens');
-    this.client = redis;
+  constructor(private readonly client: RedisClient) {
+    super(client, 'join-tokens');
   }
 
   async usesLeft({ id, uses }: JoinTokenRecord): Promise<number> {

@@ -12,6 +12,11 @@ export function poolKey(pool: string, name: string): string {
   return `${KEY_PREFIX}{${pool}:all}:${name}`;
 }
 
+/** What belongs to a pool's schedulers. The 1 is the format's version. */
+export function schedulersKey(pool: string, name: string): string {
+  return poolKey(pool, `schedulers:1:${name}`);
+}
+
 export interface Sharded {
   name: string;
   shards: number;

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { globalKey, poolKey, schedulersKey, type Shard } from './keys.js';
 import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';
 
@@ -12,6 +13,27 @@ export interface Lease {
   hasTime(): boolean;
 }
 
+/** The pieces of background work that only one aggregator may do at a time. */
+export type LeaseName =
+  | { work: 'trim' | 'webhook' }
+  | { work: 'fold'; pool: string }
+  | { work: 'derive'; shard: Shard }
+  | { work: 'poll'; pool: string; poller: string };
+
+/** A lease lies in the hash tag of the keys that it guards. */
+function keyOf(name: LeaseName): string {
+  switch (name.work) {
+    case 'fold':
+      return poolKey(name.pool, 'lease:fold');
+    case 'derive':
+      return name.shard.key('lease:derive');
+    case 'poll':
+      return schedulersKey(name.pool, `lease:${name.poller}`);
+    default:
+      return globalKey(`lease:${name.work}`);
+  }
+}
+
 export class Leases {
   /** Tells this aggregator from the others. */
   private readonly holder = randomBytes(8).toString('hex');
@@ -19,7 +41,8 @@ export class Leases {
   constructor(private readonly redis: RedisClient) {}
 
   /** Runs `work` unless another holds the lease, and gives it back afterwards. */
-  async withLease(key: string, work: (lease: Lease) => Promise<void>): Promise<void> {
+  async withLease(name: LeaseName, work: (lease: Lease) => Promise<void>): Promise<void> {
+    const key = keyOf(name);
     const token = randomBytes(8).toString('hex');
     const startMs = performance.now();
     if (!(await this.swap(key, '', token, LEASE_MS))) return;
@@ -35,7 +58,8 @@ export class Leases {
   }
 
   /** Takes or renews a lease that stays with this aggregator for as long as it keeps asking. Undefined if another has it. */
-  async keep(key: string, forMs: number): Promise<Pick<Lease, 'fence'> | undefined> {
+  async keep(name: LeaseName, forMs: number): Promise<Pick<Lease, 'fence'> | undefined> {
+    const key = keyOf(name);
     const { holder } = this;
     if (!(await this.swap(key, holder, holder, forMs)) && !(await this.swap(key, '', holder, forMs))) return undefined;
     return {
@@ -44,6 +68,13 @@ export class Leases {
         return transaction;
       },
     };
+  }
+
+  /** Gives back a kept lease, if this aggregator has it, so that another need not wait for it to run out. */
+  async release(name: LeaseName): Promise<void> {
+    const transaction = new Transaction().write('DEL', keyOf(name));
+    transaction.expectValue(keyOf(name), this.holder);
+    await transaction.run(this.redis, 'proceed');
   }
 
   private async swap(key: string, expected: string, token: string, forMs: number): Promise<boolean> {

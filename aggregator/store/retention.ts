@@ -1,6 +1,7 @@
 import { IngestState } from '../../proto/generated/poolstat/store/v1/store.js';
 import { encode } from '../../proto/rpc.js';
-import { bucketsKey, FAMILIES, PERIODS_SECONDS } from './buckets.js';
+import { BUCKET_KINDS } from '../model/buckets/bucket.js';
+import { bucketsKey, PERIODS_SECONDS } from './buckets.js';
 import { finishedIndexEntries, unpackFinished } from './derived.js';
 import { putEvent } from './events.js';
 import { NODE_KEYS, type Shard } from './keys.js';
@@ -32,11 +33,11 @@ export class RetentionStore {
 
   async trimBuckets(pool: string, cutoffs: Cutoffs): Promise<void> {
     const transaction = new Transaction();
-    for (const family of FAMILIES) {
+    for (const kind of BUCKET_KINDS) {
       for (const period of PERIODS_SECONDS) {
         dropBefore(
           transaction,
-          bucketsKey(pool, family, period),
+          bucketsKey(pool, kind, period),
           period === 3600 ? cutoffs.poolHourlyMs : cutoffs.poolMinuteMs,
         );
       }
@@ -90,7 +91,7 @@ export class RetentionStore {
     const state = IngestState.decode((await this.redis.hgetBuffer(key, 'state')) ?? Buffer.alloc(0));
     const transaction = new Transaction();
     transaction.expectField(key, 'token', token);
-    for (const event of state.openFaults) putEvent(transaction, shard.prefix, { ...event, endMs: state.lastToMs });
+    for (const event of state.openFaults) putEvent(transaction, shard, { ...event, endMs: state.lastToMs });
     return transaction.write('HSET', key, 'token', SETTLED, 'state', encode(IngestState, { ...state, openFaults: [] }));
   }
 

@@ -2,7 +2,7 @@ import { PoolstatError } from '../../common/errors.js';
 import { SchedulerRecord, type WaitingJob } from '../../proto/generated/poolstat/v1/schedulers.js';
 import { encode } from '../../proto/rpc.js';
 import type { Tallies } from '../model/tally.js';
-import { poolKey } from './keys.js';
+import { schedulersKey } from './keys.js';
 import type { Lease } from './leases.js';
 import type { RedisClient } from './redis.js';
 import { addTallies, unpackTally } from './tallies.js';
@@ -15,10 +15,8 @@ const MEMORY_KEPT_MS = 24 * 3_600_000;
 export const SCHEDULER_STEPS_SECONDS = [60, 300, 3600] as const;
 export type SchedulerStep = (typeof SCHEDULER_STEPS_SECONDS)[number];
 
-/** The 1 is the format's version. */
-const keyOf = (pool: string, name: string): string => poolKey(pool, `schedulers:1:${name}`);
 const historyKey = (pool: string, scheduler: string, step: SchedulerStep): string =>
-  keyOf(pool, `history:${step}:${scheduler}`);
+  schedulersKey(pool, `history:${step}:${scheduler}`);
 
 /** What one write does to one scheduler. */
 export interface SchedulerUpdate {
@@ -36,38 +34,31 @@ export interface PollCommit {
   remove: string[];
 }
 
-export function pollLeaseKey(pool: string, poller: string): string {
-  return keyOf(pool, `lease:${poller}`);
-}
-
 /** Each scheduler's newest record, and the sums of its records by time. */
 export class SchedulerStore {
   constructor(private readonly redis: RedisClient) {}
 
   /** The time of each scheduler's newest record. */
   async times(pool: string): Promise<Map<string, number>> {
-    const times = await this.redis.hgetall(keyOf(pool, 'times'));
+    const times = await this.redis.hgetall(schedulersKey(pool, 'times'));
     return new Map(Object.entries(times).map(([name, timeMs]) => [name, Number(timeMs)]));
   }
 
   /** In name order, without their latencies and waiting jobs. */
   async newest(pool: string): Promise<SchedulerRecord[]> {
-    const records = (await this.redis.hvalsBuffer(keyOf(pool, 'newest'))).map((bytes) => SchedulerRecord.decode(bytes));
+    const records = (await this.redis.hvalsBuffer(schedulersKey(pool, 'newest'))).map((bytes) =>
+      SchedulerRecord.decode(bytes),
+    );
     return records.sort((a, b) => (a.scheduler < b.scheduler ? -1 : 1));
   }
 
   async waitingJobs(pool: string, scheduler: string): Promise<WaitingJob[]> {
-    const bytes = await this.redis.hgetBuffer(keyOf(pool, 'waiting'), scheduler);
+    const bytes = await this.redis.hgetBuffer(schedulersKey(pool, 'waiting'), scheduler);
     return bytes ? SchedulerRecord.decode(bytes).waitingJobs : [];
   }
 
   pollMemory(pool: string, poller: string): Promise<string | null> {
-    return this.redis.get(keyOf(pool, `memory:${poller}`));
-  }
-
-  /** Lets another aggregator take over without waiting for the lease to run out. */
-  async release(pool: string, poller: string, lease: PollCommit['lease']): Promise<void> {
-    await lease.fence(new Transaction()).write('DEL', pollLeaseKey(pool, poller)).run(this.redis, 'proceed');
+    return this.redis.get(schedulersKey(pool, `memory:${poller}`));
   }
 
   /** The steps that start in [sinceMs, untilMs), oldest first, read some at a time. */
@@ -100,19 +91,19 @@ export class SchedulerStore {
     const transaction = new Transaction();
     for (const { newest, history } of updates) {
       const { scheduler, timeMs, waitingJobs } = newest;
-      transaction.expectField(keyOf(pool, 'times'), scheduler, String(times.get(scheduler) ?? ''));
+      transaction.expectField(schedulersKey(pool, 'times'), scheduler, String(times.get(scheduler) ?? ''));
       const figures = encode(SchedulerRecord, { ...newest, latencies: [], waitingJobs: [] });
       const waiting = encode(SchedulerRecord, { ...SchedulerRecord.create(), waitingJobs });
       transaction
-        .write('HSET', keyOf(pool, 'times'), scheduler, timeMs)
-        .write('HSET', keyOf(pool, 'newest'), scheduler, figures)
-        .write('HSET', keyOf(pool, 'waiting'), scheduler, waiting);
+        .write('HSET', schedulersKey(pool, 'times'), scheduler, timeMs)
+        .write('HSET', schedulersKey(pool, 'newest'), scheduler, figures)
+        .write('HSET', schedulersKey(pool, 'waiting'), scheduler, waiting);
       for (const [step, tallies] of history) addTallies(transaction, historyKey(pool, scheduler, step), tallies);
     }
     if (poll) {
       poll.lease
         .fence(transaction)
-        .write('SET', keyOf(pool, `memory:${poll.poller}`), poll.memory, 'PX', MEMORY_KEPT_MS);
+        .write('SET', schedulersKey(pool, `memory:${poll.poller}`), poll.memory, 'PX', MEMORY_KEPT_MS);
       for (const scheduler of poll.remove) remove(transaction, pool, scheduler);
     }
     return (await transaction.run(this.redis)).length === 0;
@@ -126,7 +117,7 @@ export class SchedulerStore {
         transaction.write('ZREMRANGEBYSCORE', historyKey(pool, scheduler, step), '-inf', `(${cutoffsMs[step]}`);
       }
       if (timeMs >= Math.min(...Object.values(cutoffsMs))) continue;
-      transaction.expectField(keyOf(pool, 'times'), scheduler, String(timeMs));
+      transaction.expectField(schedulersKey(pool, 'times'), scheduler, String(timeMs));
       remove(transaction, pool, scheduler);
     }
     await transaction.run(this.redis, 'proceed');
@@ -134,6 +125,6 @@ export class SchedulerStore {
 }
 
 function remove(transaction: Transaction, pool: string, scheduler: string): void {
-  for (const hash of ['times', 'newest', 'waiting']) transaction.write('HDEL', keyOf(pool, hash), scheduler);
+  for (const hash of ['times', 'newest', 'waiting']) transaction.write('HDEL', schedulersKey(pool, hash), scheduler);
   for (const step of SCHEDULER_STEPS_SECONDS) transaction.write('UNLINK', historyKey(pool, scheduler, step));
 }

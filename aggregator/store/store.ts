@@ -2,13 +2,17 @@ import { PoolstatError } from '../../common/errors.js';
 import type { Logger } from '../../common/log.js';
 import type { SettingsOf } from '../../common/setting-types.js';
 import { readTextFile } from '../../common/text-file.js';
+import { ApiKeyStore } from './api-keys.js';
+import { BackupStore } from './backups.js';
 import { BucketStore } from './buckets.js';
 import { CommitStore } from './commits.js';
 import { DerivedStore } from './derived.js';
 import { Directory } from './directory.js';
 import { EventStore } from './events.js';
+import { JoinTokenStore } from './join-tokens.js';
 import { globalKey } from './keys.js';
 import { Leases } from './leases.js';
+import { NonceStore } from './nonces.js';
 import { PolicyStore } from './policies.js';
 import { PoolStore } from './pools.js';
 import { startPrivateRedis } from './private-redis.js';
@@ -16,17 +20,18 @@ import { parseRedisUrl } from './redis-url.js';
 import { connectRedis, createRedisClient, type RedisClient } from './redis.js';
 import { PriceStore } from './prices.js';
 import { RetentionStore } from './retention.js';
-import { readServerInfo } from './server-info.js';
+import { SchedulerStore } from './schedulers.js';
+import { Servers } from './server-info.js';
 import type { storeSettings } from './settings.js';
 import { Transaction } from './transaction.js';
 import { ViewStore } from './views.js';
+import { WebhookStore } from './webhook.js';
 
 export const STORE_FORMAT = 1;
 export const FORMAT_KEY = globalKey('format');
 
-/** Everything in Redis. Only code in this folder uses `redis`. */
+/** Everything in Redis. The client is private, so only code in this folder names a key or sends a command. */
 export interface Store {
-  redis: RedisClient;
   pools: PoolStore;
   directory: Directory;
   policies: PolicyStore;
@@ -38,6 +43,13 @@ export interface Store {
   retention: RetentionStore;
   events: EventStore;
   leases: Leases;
+  apiKeys: ApiKeyStore;
+  joinTokens: JoinTokenStore;
+  nonces: NonceStore;
+  schedulers: SchedulerStore;
+  webhook: WebhookStore;
+  backups: BackupStore;
+  servers: Servers;
   /** Rejects while Redis is away. */
   ping(): Promise<void>;
   close(): Promise<void>;
@@ -57,16 +69,19 @@ export async function openStore(settings: Settings, log: Logger): Promise<Store>
     redis.disconnect();
     await privateRedis?.stop();
   };
+  const servers = new Servers(redis);
   try {
     await connectRedis(redis, target.description, log);
-    await checkFormat(redis);
+    await checkFormat(redis, servers);
   } catch (error) {
     await close();
     throw error;
   }
+  const pools = new PoolStore(redis, settings.poolShards);
+  const events = new EventStore(redis);
+  const leases = new Leases(redis);
   return {
-    redis,
-    pools: new PoolStore(redis, settings.poolShards),
+    pools,
     directory: new Directory(redis),
     policies: new PolicyStore(redis),
     commits: new CommitStore(redis),
@@ -75,15 +90,22 @@ export async function openStore(settings: Settings, log: Logger): Promise<Store>
     derived: new DerivedStore(redis),
     prices: new PriceStore(redis),
     retention: new RetentionStore(redis),
-    events: new EventStore(redis),
-    leases: new Leases(redis),
+    events,
+    leases,
+    apiKeys: new ApiKeyStore(redis),
+    joinTokens: new JoinTokenStore(redis),
+    nonces: new NonceStore(redis),
+    schedulers: new SchedulerStore(redis),
+    webhook: new WebhookStore(redis, events, leases),
+    backups: new BackupStore(redis, pools),
+    servers,
     ping: async () => void (await redis.get(FORMAT_KEY)),
     close,
   };
 }
 
-async function checkFormat(redis: RedisClient): Promise<void> {
-  const old = (await readServerInfo(redis)).find(({ version }) => parseInt(version) < 7);
+async function checkFormat(redis: RedisClient, servers: Servers): Promise<void> {
+  const old = (await servers.info()).find(({ version }) => parseInt(version) < 7);
   if (old)
     throw new PoolstatError('precondition', `Redis ${old.version} is too old; Poolstat needs 7 or later, or Valkey`);
   const format = Number(await redis.get(FORMAT_KEY));

@@ -1,13 +1,13 @@
 import { PoolstatError } from '../../common/errors.js';
 import type { Event } from '../../proto/generated/poolstat/v1/events.js';
+import { type EventScope, type EventStore, feedKey, prefixOf } from './events.js';
 import { globalKey } from './keys.js';
-import type { Lease } from './leases.js';
-import type { Store } from './store.js';
+import type { Lease, Leases } from './leases.js';
+import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';
 
 /** A hash of `format`, the counts, and for each scope "cursor:SCOPE", which is "POSITION ORDINAL". */
 const STATE = globalKey('webhook');
-const LEASE = globalKey('lease:webhook');
 const FORMAT = '1';
 const ENTRIES_PER_READ = 100;
 
@@ -19,7 +19,7 @@ interface Cursor {
 
 /** An event's start or end that has yet to be sent. */
 export interface Announcement extends Cursor {
-  scope: string;
+  scope: EventScope;
   event: Event;
 }
 
@@ -31,7 +31,7 @@ export interface WebhookCounts {
   failing: number;
 }
 
-const cursorField = (scope: string): string => `cursor:${scope}`;
+const cursorField = (scope: EventScope): string => `cursor:${prefixOf(scope)}`;
 const formatCursor = ({ position, ordinal }: Cursor): string => `${position} ${ordinal}`;
 
 function parseCursor(text: string = '0 0'): Cursor {
@@ -46,20 +46,24 @@ const storedMs = ({ position }: Cursor): number => parseInt(position);
 export class WebhookStore {
   private lease: Pick<Lease, 'fence'> | undefined;
 
-  constructor(private readonly store: Pick<Store, 'redis' | 'events' | 'leases'>) {}
+  constructor(
+    private readonly redis: RedisClient,
+    private readonly events: EventStore,
+    private readonly leases: Leases,
+  ) {}
 
   async keepLease(forMs: number): Promise<boolean> {
-    this.lease = await this.store.leases.keep(LEASE, forMs);
+    this.lease = await this.leases.keep({ work: 'webhook' }, forMs);
     return this.lease !== undefined;
   }
 
   async releaseLease(): Promise<void> {
-    await this.commit(new Transaction().write('DEL', LEASE));
+    if (this.lease) await this.leases.release({ work: 'webhook' });
   }
 
   /** Undefined until the webhook has first run. */
   async counts(): Promise<WebhookCounts | undefined> {
-    const state = await this.store.redis.hgetall(STATE);
+    const state = await this.redis.hgetall(STATE);
     if (state.format === undefined) return undefined;
     const count = (field: keyof WebhookCounts): number => Number(state[field] ?? 0);
     const [delivered, rejected, lost] = [count('delivered'), count('rejected'), count('lost')];
@@ -67,8 +71,8 @@ export class WebhookStore {
   }
 
   /** Some of what is unsent, oldest first, and how many entries were newly found to have been trimmed unsent. */
-  async next(scopes: string[]): Promise<{ announcements: Announcement[]; lost: number }> {
-    const state = await this.store.redis.hgetall(STATE);
+  async next(scopes: EventScope[]): Promise<{ announcements: Announcement[]; lost: number }> {
+    const state = await this.redis.hgetall(STATE);
     if (state.format === undefined) {
       await this.beginAtEnds(scopes);
       return { announcements: [], lost: 0 };
@@ -101,18 +105,18 @@ export class WebhookStore {
   }
 
   /** A new webhook is not sent the past. Scopes that come later are read from their start. */
-  private async beginAtEnds(scopes: string[]): Promise<void> {
+  private async beginAtEnds(scopes: EventScope[]): Promise<void> {
     const transaction = new Transaction().write('HSET', STATE, 'format', FORMAT);
     for (const scope of scopes) {
-      if (!(await this.store.redis.exists(feedKey(scope)))) continue;
+      if (!(await this.redis.exists(feedKey(scope)))) continue;
       transaction.write('HSET', STATE, cursorField(scope), formatCursor((await this.extentOf(scope)).end));
     }
     await this.commit(transaction);
   }
 
-  private async read(scope: string, cursor: Cursor): Promise<{ entries: Announcement[]; lost: number }> {
+  private async read(scope: EventScope, cursor: Cursor): Promise<{ entries: Announcement[]; lost: number }> {
     const { position } = cursor;
-    const entries = await this.store.events.feed(scope, position, ENTRIES_PER_READ);
+    const entries = await this.events.feed(scope, position, ENTRIES_PER_READ);
     if (entries.length === 0) return { entries: [], lost: 0 };
     const { end, trimmed } = await this.extentOf(scope);
     // After a restore or a failover, the feed may have had fewer entries than the cursor has counted.
@@ -126,8 +130,8 @@ export class WebhookStore {
     return { entries: [], lost: (await this.commit(skip)) ? lost : 0 };
   }
 
-  private async extentOf(scope: string): Promise<{ end: Cursor; trimmed: number }> {
-    const reply = (await this.store.redis.xinfo('STREAM', feedKey(scope))) as unknown[];
+  private async extentOf(scope: EventScope): Promise<{ end: Cursor; trimmed: number }> {
+    const reply = (await this.redis.xinfo('STREAM', feedKey(scope))) as unknown[];
     const field = (name: string): unknown => reply[reply.indexOf(name) + 1];
     const ordinal = Number(field('entries-added'));
     return {
@@ -138,10 +142,6 @@ export class WebhookStore {
 
   private async commit(transaction: Transaction): Promise<boolean> {
     if (!this.lease) return false;
-    return (await this.lease.fence(transaction).run(this.store.redis, 'proceed')).length === 0;
+    return (await this.lease.fence(transaction).run(this.redis, 'proceed')).length === 0;
   }
-}
-
-function feedKey(scope: string): string {
-  return `${scope}events:feed`;
 }

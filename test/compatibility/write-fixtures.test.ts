@@ -2,7 +2,6 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { ApiKeyStore } from '../../aggregator/store/api-keys.js';
 import { PACKAGE_ROOT } from '../../common/package-info.js';
 import { GIB, MINUTE_MS } from '../../common/units.js';
 import { GroupServiceDefinition } from '../../proto/generated/poolstat/v1/groups.js';
@@ -63,7 +62,7 @@ function reportOf(minute: number) {
   const { client, keyFile } = lab;
   const pool = 'lab';
   // The admin key's record names the host and the folder that wrote it.
-  const keys = new ApiKeyStore(lab.store);
+  const keys = lab.store.apiKeys;
   const [adminId] = (await keys.all()).keys();
   await keys.update(adminId, (key) => ({ ...key, name: 'admin.key', file: undefined }));
   await client.call(PoolServiceDefinition, 'createPool', { name: pool, project: 'research' });

@@ -1,6 +1,6 @@
 import { Client as GrpcClient, credentials, Metadata } from '@grpc/grpc-js';
 import { beforeAll, expect, test } from '@jest/globals';
-import { type Role, ROLES } from '../../aggregator/core/permissions.js';
+import { type Role, ROLES } from '../../aggregator/model/roles.js';
 import type { Route } from '../../aggregator/core/route.js';
 import { createFeatures } from '../../aggregator/features.js';
 import { fromGrpcError } from '../../common/grpc-status.js';

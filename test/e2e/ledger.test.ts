@@ -278,7 +278,7 @@ describe('before compaction', () => {
 
 describe('after compaction, and a change of threshold, group and price', () => {
   beforeAll(async () => {
-    expect(await lab.store.redis.keys('*:blocks:*')).toEqual([]);
+    expect(await lab.redis().keys('*:blocks:*')).toEqual([]);
     await lab.client.call(PoolServiceDefinition, 'updatePool', { pool: 'default', busyPercent: 95 });
     await lab.store.policies.update('default', lab.nowMs, () => ({
       groups: [{ name: 'late', users: ['vision'], handOvers: [] }],
@@ -287,7 +287,7 @@ describe('after compaction, and a change of threshold, group and price', () => {
       price: { model: 'NVIDIA H100', perDeviceHour: 9, startDate: '2026-01-01' },
     });
     await lab.derived();
-    expect(await lab.store.redis.keys('*:reports:*')).toEqual([]);
+    expect(await lab.redis().keys('*:reports:*')).toEqual([]);
     lab.nowMs = END_MS;
   });
   presentQuestions();
@@ -301,7 +301,7 @@ describe('after compaction, and a change of threshold, group and price', () => {
 describe('a week later, when the raw history is gone', () => {
   beforeAll(async () => {
     lab.nowMs = END_MS + 7 * DAY_MS;
-    await eventually(async () => expect(await lab.store.redis.keys('*:blocks:*')).toEqual([]));
+    await eventually(async () => expect(await lab.redis().keys('*:blocks:*')).toEqual([]));
   });
   pastQuestions(false);
 });

@@ -143,7 +143,7 @@ test('a silent scheduler is stale, and in the end all its keys go', async () => 
     ...{ instances: undefined, pendingPods: undefined, retriedJobs: [] },
     schedulers: [{ status: 'stale', asOfMs: NOW, instances: undefined }],
   });
-  expect(await lab.store.redis.keys('*:schedulers:*')).not.toEqual([]);
+  expect(await lab.redis().keys('*:schedulers:*')).not.toEqual([]);
   lab.nowMs += 401 * 24 * 60 * MINUTE;
-  await eventually(async () => expect(await lab.store.redis.keys('*:schedulers:*')).toEqual([]));
+  await eventually(async () => expect(await lab.redis().keys('*:schedulers:*')).toEqual([]));
 });

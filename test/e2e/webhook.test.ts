@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { afterEach, expect, test } from '@jest/globals';
 import { integrationSettings } from '../../aggregator/core/settings/integrations.js';
-import { GLOBAL_SCOPE, putEvent } from '../../aggregator/store/events.js';
+import { type EventScope, feedKey, putEvent } from '../../aggregator/store/events.js';
 import { shardsOf } from '../../aggregator/store/keys.js';
 import { Transaction } from '../../aggregator/store/transaction.js';
 import { Event } from '../../proto/generated/poolstat/v1/events.js';
@@ -149,17 +149,17 @@ test('a backlog over several shards arrives oldest first, and what was trimmed m
   const lab = await startSending({ webhookUrl: receiver.url });
   receiver.answer = () => 503;
   const [shard] = shardsOf(await lab.store.pools.ensure('a', NOW));
-  const store = async (scope: string, kinds: string[]) => {
+  const store = async (scope: EventScope, kinds: string[]) => {
     const transaction = new Transaction();
     for (const kind of kinds) putEvent(transaction, scope, Event.create({ id: kind, kind, endMs: NOW }));
-    await transaction.run(lab.store.redis);
+    await transaction.run(lab.redis());
     const storedMs = Date.now();
     await waitFor('a later millisecond', () => Date.now() > storedMs);
   };
   const many = Array.from({ length: 150 }, (_, at) => `event-${at}`);
-  await store(shard.prefix, many);
-  await store(GLOBAL_SCOPE, ['last']);
-  await lab.store.redis.xtrim(`${shard.prefix}events:feed`, 'MAXLEN', 120);
+  await store(shard, many);
+  await store('global', ['last']);
+  await lab.redis().xtrim(feedKey(shard), 'MAXLEN', 120);
   await untilMetric(lab, 'messages_total{outcome="lost"} 30');
   receiver.answer = () => 200;
   await untilMetric(lab, 'messages_total{outcome="delivered"} 121');

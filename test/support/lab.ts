@@ -1,3 +1,4 @@
+import type { Redis } from 'ioredis';
 import { GeneratedLog } from '../../agent/delivery/generated-log.js';
 import { Sender } from '../../agent/delivery/sender.js';
 import { startAggregator } from '../../aggregator/aggregator.js';
@@ -10,7 +11,7 @@ import { defaultSettings } from '../../common/settings.js';
 import { GIB, MINUTE_MS } from '../../common/units.js';
 import { Report } from '../../proto/generated/poolstat/v1/report.js';
 import { onCleanup, temporaryDir } from './cleanup.js';
-import { startRedis } from './redis.js';
+import { connectTo, startRedis } from './redis.js';
 import { clientOf } from './stack.js';
 import { waitFor } from './wait.js';
 
@@ -41,6 +42,8 @@ export async function startLab(nowMs: number, settings: Partial<AggregatorSettin
   const shards = async () => (await store.pools.live()).flatMap(shardsOf);
   const grpc = formatAddress(aggregator.grpcAddress);
 
+  let redis: Redis | undefined;
+
   return Object.assign(clock, {
     aggregator,
     store,
@@ -48,6 +51,9 @@ export async function startLab(nowMs: number, settings: Partial<AggregatorSettin
     grpc,
     url: `http://${formatAddress(aggregator.httpAddress)}`,
     client: clientOf(grpc),
+
+    /** The test's own client, for what the store does not show. */
+    redis: () => (redis ??= connectTo(redisUrl)),
 
     /** Delivers reports through the real sender, as one epoch, and says goodbye. It rejects if the node is refused. */
     async send(

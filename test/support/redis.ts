@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { Redis } from 'ioredis';
-import { temporaryDir } from './cleanup.js';
+import { onCleanup, temporaryDir } from './cleanup.js';
 import { type Running, start } from './processes.js';
 
 export interface TestRedis {
@@ -26,6 +26,15 @@ export async function freePort(): Promise<number> {
   const { port } = server.address() as AddressInfo;
   await once(server.close(), 'close');
   return port;
+}
+
+/** A client of the test's own, for looking into a single Redis. It is closed when the test file ends. */
+export function connectTo(url: string): Redis {
+  const client = new Redis(url);
+  // The server may be stopped first, and a command that fails says so itself.
+  client.on('error', () => undefined);
+  onCleanup(() => client.disconnect());
+  return client;
 }
 
 /** Starts a real Redis on a free loopback port. It is stopped when the test file ends. */

@@ -2,7 +2,6 @@ import { createHmac } from 'node:crypto';
 import type { Context } from '../../core/context.js';
 import type { Caller } from '../../core/permissions.js';
 import { parseTime } from '../../features/groups/formats.js';
-import { claimNonce } from '../../store/nonces.js';
 import {
   canonicalQuery,
   clockComplaint,
@@ -107,6 +106,6 @@ export async function verifySignature({ auth, store, now }: Context, request: Ve
     throw new VendorError(400, 'SignatureDoesNotMatch', message);
   }
   // Only now, so that nobody without the secret can fill the store or use up another's nonce.
-  if (await claimNonce(store, claim.keyId, claim.nonce, now(), 2 * MAX_CLOCK_DIFFERENCE_MS)) return key.caller;
+  if (await store.nonces.claim(claim.keyId, claim.nonce, now(), 2 * MAX_CLOCK_DIFFERENCE_MS)) return key.caller;
   throw new VendorError(400, 'SignatureNonceUsed', 'Specified signature nonce was used already.');
 }

@@ -12,8 +12,6 @@ import { describePool } from '../../features/pools/pools.js';
 import { isStale, queuesOf, schedulersOf, stateOf } from '../../features/schedulers/current.js';
 import { readPast, windowOf } from '../../features/schedulers/past.js';
 import type { PoolRecord } from '../../store/pools.js';
-import { readServerInfo } from '../../store/server-info.js';
-import { WebhookStore } from '../../store/webhook.js';
 import { Exposition, simulatedLabel } from './exposition.js';
 import { AGENT, AGGREGATOR, STORE, WEBHOOK } from './health-families.js';
 import { ALLOCATION, DEVICE, NODE, NODE_STATUS } from './node-families.js';
@@ -66,8 +64,8 @@ export async function collect(
 
 async function addAggregator(out: Exposition, { store, settings }: Context): Promise<void> {
   out.add(AGGREGATOR, {}, process);
-  out.add(STORE, {}, await readServerInfo(store.redis));
-  const webhook = hasWebhook(settings) ? await new WebhookStore(store).counts() : undefined;
+  out.add(STORE, {}, await store.servers.info());
+  const webhook = hasWebhook(settings) ? await store.webhook.counts() : undefined;
   if (webhook) out.add(WEBHOOK, {}, webhook);
 }
 

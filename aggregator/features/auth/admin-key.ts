@@ -6,7 +6,7 @@ import { PoolstatError } from '../../../common/errors.js';
 import type { Logger } from '../../../common/log.js';
 import { readTextFile } from '../../../common/text-file.js';
 import { formatToken, hashSecret, newToken, parseToken, type Token } from '../../../common/tokens.js';
-import { ApiKeyStore, type KeyRecord } from '../../store/api-keys.js';
+import type { ApiKeyStore, KeyRecord } from '../../store/api-keys.js';
 import type { Store } from '../../store/store.js';
 
 export function adminKeyPath(dataDir: string): string {
@@ -42,7 +42,7 @@ export async function ensureAdminKey(store: Store, dataDir: string, log: Logger,
   const token = readToken(path);
   const remedy = 'to replace it, run: poolstat-aggregator admin-key';
   if (!token) throw new PoolstatError('precondition', `${path} does not hold a key; ${remedy}`);
-  const key = await register(new ApiKeyStore(store), token, path, nowMs);
+  const key = await register(store.apiKeys, token, path, nowMs);
   if (key.revoked) log.warn(`the key in ${path} is revoked; ${remedy}`);
 }
 
@@ -54,7 +54,7 @@ export async function restoreAdminKey(keys: ApiKeyStore, dataDir: string, nowMs:
 
 /** Writes a new admin.key, and revokes every key that this file has held. Resolves with their ids. */
 export async function replaceAdminKey(store: Store, dataDir: string, nowMs: number): Promise<string[]> {
-  const keys = new ApiKeyStore(store);
+  const keys = store.apiKeys;
   const path = adminKeyPath(dataDir);
   const held = readToken(path)?.id;
   const former = [...(await keys.all()).values()]

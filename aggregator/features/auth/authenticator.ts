@@ -1,20 +1,14 @@
 import { PoolstatError } from '../../../common/errors.js';
 import { matchesHash, parseToken } from '../../../common/tokens.js';
+import type { Authenticator } from '../../core/authentication.js';
 import { type Caller, may, UNRESTRICTED } from '../../core/permissions.js';
 import type { ApiKeyStore, KeyRecord } from '../../store/api-keys.js';
 import type { Secrets } from './secrets.js';
 
-/** Turns what a caller presents into who they are. */
-export interface Authenticator {
-  /** `token` is ID:SECRET, or undefined when none was sent. It rejects with "unauthenticated". */
-  authenticate(token: string | undefined): Promise<Caller>;
-  /** A key made with --signing, for the vendors' signature schemes; undefined if there is no such live key. */
-  signingKey(id: string): Promise<{ secret: string; caller: Caller } | undefined>;
-}
-
 export const NO_AUTH: Authenticator = {
   authenticate: () => Promise.resolve(UNRESTRICTED),
   signingKey: () => Promise.resolve(undefined),
+  bindToNode: (caller) => Promise.resolve(caller),
 };
 
 export function unauthenticated(message: string): PoolstatError {
@@ -65,13 +59,11 @@ export function keyAuthenticator(keys: ApiKeyStore, secrets: Secrets, now: () =>
       if (!key?.sealedSecret || endOf(key, now())) return undefined;
       return { secret: secrets.unseal(id, key.sealedSecret), caller: callerOf(key) };
     },
+    async bindToNode(caller, node) {
+      if (caller.node !== undefined || may(caller, 'admin')) return caller;
+      const key = await keys.bind(caller.id, node);
+      if (!key) throw unauthenticated(`key ${caller.id} is not known here`);
+      return callerOf(key);
+    },
   };
-}
-
-/** An agent's key that was made without a node belongs to the first one that reports with it. */
-export async function bindToNode(keys: ApiKeyStore, caller: Caller, node: string): Promise<Caller> {
-  if (caller.node !== undefined || may(caller, 'admin')) return caller;
-  const key = await keys.bind(caller.id, node);
-  if (!key) throw unauthenticated(`key ${caller.id} is not known here`);
-  return callerOf(key);
 }

@@ -3,7 +3,6 @@ import { HOUR_MS } from '../../../common/units.js';
 import { KeyServiceDefinition } from '../../../proto/generated/poolstat/v1/keys.js';
 import type { Context, Feature, Task } from '../../core/context.js';
 import { defineService } from '../../core/service.js';
-import { ApiKeyStore } from '../../store/api-keys.js';
 import { restoreAdminKey } from './admin-key.js';
 import { createJoinToken, forgetExpiredJoinTokens, join, listJoinTokens, revokeJoinToken } from './join.js';
 import { createKey, forgetEndedKeys, listKeys, revokeKey } from './keys.js';
@@ -38,14 +37,14 @@ export function authFeature(context: Context): Feature {
     name: 'trim-keys',
     intervalMs: 6 * HOUR_MS,
     async run() {
-      await forgetEndedKeys(new ApiKeyStore(store), now());
+      await forgetEndedKeys(store.apiKeys, now());
       await forgetExpiredJoinTokens(context);
     },
   };
   const adminKey: Task = {
     name: 'admin-key',
     intervalMs: 5000,
-    run: () => restoreAdminKey(new ApiKeyStore(store), settings.dataDir, now()),
+    run: () => restoreAdminKey(store.apiKeys, settings.dataDir, now()),
   };
   return { services: [service], tasks: settings.noAuth ? [trim] : [trim, adminKey] };
 }

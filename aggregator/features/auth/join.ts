@@ -12,9 +12,9 @@ import type {
 import type { Context } from '../../core/context.js';
 import { type Caller, seesPool } from '../../core/permissions.js';
 import { readyForMs } from '../../model/node-status.js';
-import { ApiKeyStore, type KeyRecord } from '../../store/api-keys.js';
+import type { KeyRecord } from '../../store/api-keys.js';
 import type { NodeRecord } from '../../store/directory.js';
-import { type JoinTokenRecord, JoinTokenStore } from '../../store/join-tokens.js';
+import type { JoinTokenRecord } from '../../store/join-tokens.js';
 import { shardOf } from '../../store/keys.js';
 import { endOf, unauthenticated } from './authenticator.js';
 import { checkRoom, checkTtl, poolWithin, recordChange, revokeKeysOfNode } from './keys.js';
@@ -39,7 +39,7 @@ export async function createJoinToken(
   if (known && !seesPool(caller, known.pool)) {
     throw new PoolstatError('denied', `the name ${known.name} belongs to a node in a pool that this key may not use`);
   }
-  const tokens = new JoinTokenStore(context.store);
+  const tokens = context.store.joinTokens;
   if ((await tokens.all()).size >= MAX_TOKENS) {
     throw new PoolstatError('limit', `there are ${MAX_TOKENS} join tokens; use one for many hosts, with --uses`);
   }
@@ -54,7 +54,7 @@ export async function createJoinToken(
 }
 
 export async function listJoinTokens({ store, now }: Context, caller: Caller): Promise<JoinToken[]> {
-  const tokens = new JoinTokenStore(store);
+  const tokens = store.joinTokens;
   const live = [...(await tokens.all()).values()].filter(
     ({ pool, expiresMs }) => seesPool(caller, pool) && expiresMs > now(),
   );
@@ -63,7 +63,7 @@ export async function listJoinTokens({ store, now }: Context, caller: Caller): P
 }
 
 export async function revokeJoinToken(context: Context, id: string, caller: Caller): Promise<void> {
-  const tokens = new JoinTokenStore(context.store);
+  const tokens = context.store.joinTokens;
   const token = await tokens.get(id);
   if (!token || !seesPool(caller, token.pool)) throw new PoolstatError('not-found', `there is no join token ${id}`);
   await tokens.remove(id);
@@ -71,7 +71,7 @@ export async function revokeJoinToken(context: Context, id: string, caller: Call
 }
 
 export async function forgetExpiredJoinTokens({ store, now }: Context): Promise<void> {
-  const tokens = new JoinTokenStore(store);
+  const tokens = store.joinTokens;
   for (const { id, expiresMs } of (await tokens.all()).values()) {
     if (expiresMs < now() - KEEP_EXPIRED_MS) await tokens.remove(id);
   }
@@ -82,8 +82,8 @@ export async function join(context: Context, request: JoinRequest, peer: string)
   const { store, now } = context;
   const token = await checkRequest(context, request);
   const { node, keyId: id, secretHash } = request;
-  const keys = new ApiKeyStore(store);
-  const tokens = new JoinTokenStore(store);
+  const keys = store.apiKeys;
+  const tokens = store.joinTokens;
   const pools = [token.pool];
   const draft: KeyRecord = {
     ...{ id, name: '', roles: ['agent'], pools, namespaces: [], node, secretHash },
@@ -117,7 +117,7 @@ export async function join(context: Context, request: JoinRequest, peer: string)
 async function checkRequest({ store }: Context, request: JoinRequest): Promise<JoinTokenRecord> {
   const given = parseToken('pj', request.token);
   if (!given) throw unauthenticated('the join token is not of the form that "poolstat join" prints');
-  const token = await new JoinTokenStore(store).get(given.id);
+  const token = await store.joinTokens.get(given.id);
   if (!token || !matchesHash(given.secret, token.secretHash)) {
     throw unauthenticated(`join token ${given.id} is not known here, or its secret is wrong; ${REMEDY}`);
   }
@@ -149,7 +149,7 @@ async function checkNameIsFree(
   peer: string,
 ): Promise<void> {
   const { store, now, log } = context;
-  const keys = new ApiKeyStore(store);
+  const keys = store.apiKeys;
   const holders = (await Promise.all(holderIds.map((id) => keys.get(id)))).filter((key) => key !== undefined);
   const known = await store.directory.get(node);
   const takeOver = `to hand it the name, make its token with: poolstat join --pool ${token.pool} --node ${node}`;

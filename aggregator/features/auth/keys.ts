@@ -12,8 +12,9 @@ import type {
 } from '../../../proto/generated/poolstat/v1/keys.js';
 import type { Context } from '../../core/context.js';
 import { pageOf } from '../../core/paging.js';
-import { type Caller, ROLES, seesPool } from '../../core/permissions.js';
-import { ApiKeyStore, type KeyRecord } from '../../store/api-keys.js';
+import { type Caller, seesPool } from '../../core/permissions.js';
+import { ROLES } from '../../model/roles.js';
+import type { ApiKeyStore, KeyRecord } from '../../store/api-keys.js';
 import { stateOf } from './authenticator.js';
 import { Secrets } from './secrets.js';
 
@@ -46,7 +47,7 @@ export async function createKey(
     throw invalid('a node limits only the role agent; admin reports for any');
   }
   const pools = [...new Set(await Promise.all(request.pools.map((pool) => poolWithin(context, caller, pool))))];
-  const keys = new ApiKeyStore(context.store);
+  const keys = context.store.apiKeys;
   await checkRoom(keys);
 
   const { id, secret } = newToken('pk');
@@ -71,7 +72,7 @@ export async function createKey(
 export async function listKeys(context: Context, request: ListKeysRequest, caller: Caller): Promise<ListKeysResponse> {
   const nowMs = context.now();
   const pool = request.pool && (await poolWithin(context, caller, request.pool));
-  const all = [...(await new ApiKeyStore(context.store).all()).values()].filter(
+  const all = [...(await context.store.apiKeys.all()).values()].filter(
     (key) =>
       manages(caller, key) &&
       (!pool || key.pools?.includes(pool)) &&
@@ -85,7 +86,7 @@ export async function revokeKey(context: Context, id: string, caller: Caller): P
   // What was given may be a whole token, so it is not repeated.
   if (!isTokenId('pk', id))
     throw invalid('that is not an id: give the part before the colon, as "poolstat keys" lists it');
-  const keys = new ApiKeyStore(context.store);
+  const keys = context.store.apiKeys;
   const key = await keys.get(id);
   if (!key || !manages(caller, key)) throw new PoolstatError('not-found', `there is no key ${id}`);
   const revoked = (await keys.revoke(id, 'by an admin', context.now())) ?? key;
@@ -100,7 +101,7 @@ export async function revokeKeysOfNode(
   reason: string,
   keptId?: string,
 ): Promise<void> {
-  const keys = new ApiKeyStore(store);
+  const keys = store.apiKeys;
   for (const id of await keys.ofNode(node)) if (id !== keptId) await keys.revoke(id, reason, now());
 }
 

@@ -8,8 +8,6 @@ import {
 import type { Context, Feature } from '../../core/context.js';
 import { authorizeAllPools } from '../../core/permissions.js';
 import { type Call, defineService } from '../../core/service.js';
-import { backupParts } from '../../store/backup-read.js';
-import { beginRestore, finishRestore, restoreEntries } from '../../store/backup-write.js';
 import { STORE_FORMAT } from '../../store/store.js';
 import { CHUNK_FORMAT, ChunkBuilder, openChunk } from './chunks.js';
 
@@ -22,14 +20,14 @@ export function backupFeature(context: Context): Feature {
       async unary({ header, replace }, { caller }) {
         authorizeAllPools(caller);
         checkHeader(header);
-        return { restoreId: await beginRestore(store.redis, replace) };
+        return { restoreId: await store.backups.beginRestore(replace) };
       },
     },
     restoreChunk: {
       access: 'admin',
       async unary({ restoreId, position, chunk }, { caller }) {
         authorizeAllPools(caller);
-        await restoreEntries(store.redis, restoreId, position, await openChunk(chunk));
+        await store.backups.restoreEntries(restoreId, position, await openChunk(chunk));
         return {};
       },
     },
@@ -37,7 +35,7 @@ export function backupFeature(context: Context): Feature {
       access: 'admin',
       async unary({ restoreId, chunks }, call) {
         authorizeAllPools(call.caller);
-        await finishRestore(store.redis, restoreId, chunks);
+        await store.backups.finishRestore(restoreId, chunks);
         await record(context, call, 'backup-restored', 'the store was restored from a backup');
         return { pools: (await store.pools.live()).length, nodes: (await store.directory.all()).size };
       },
@@ -48,7 +46,7 @@ export function backupFeature(context: Context): Feature {
 
 async function* createBackup(context: Context, call: Call): AsyncGenerator<CreateBackupResponse> {
   authorizeAllPools(call.caller);
-  const parts = await backupParts(context.store);
+  const parts = await context.store.backups.parts();
   const partsTotal = parts.length;
   const formats = { chunkFormat: CHUNK_FORMAT, storeFormat: STORE_FORMAT };
   const header = { ...formats, aggregatorVersion: VERSION, createdMs: context.now() };

@@ -1,11 +1,11 @@
 import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS } from '../../../common/units.js';
 import type { GroupUse } from '../../../proto/generated/poolstat/v1/groups.js';
 import type { Context } from '../../core/context.js';
+import type { Bucket } from '../../model/buckets/bucket.js';
 import { BUCKET_SCALE } from '../../model/buckets/fold.js';
 import { GROUP_METRICS } from '../../model/buckets/metrics.js';
 import { GROUP_ROW_PREFIX, GroupSum, POOL_ROW, SLOT_MS } from '../../model/buckets/slot-sums.js';
 import { statisticsAt } from '../../model/buckets/statistics.js';
-import type { Bucket } from '../../store/buckets.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { MAX_AUTO_STOP_MINUTES } from './formats.js';
 

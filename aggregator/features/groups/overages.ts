@@ -1,7 +1,7 @@
 import type { Event } from '../../../proto/generated/poolstat/v1/events.js';
 import type { GroupUse } from '../../../proto/generated/poolstat/v1/groups.js';
 import type { Context, Task } from '../../core/context.js';
-import { type EventDraft, GLOBAL_SCOPE } from '../../store/events.js';
+import type { EventDraft } from '../../store/events.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { type Budget, budgetOf, promisedBy } from './budget.js';
 import { storedGroups } from './stored.js';
@@ -53,7 +53,7 @@ function overagesOfPool(pool: string, budgets: Budget[], capacity: Capacity): Ov
 
 /** The overages of all pools that had not ended before `sinceMs`, the latest start first; Infinity gives the open ones. */
 export async function overagesSince({ store }: Context, sinceMs: number): Promise<Event[]> {
-  const events = await store.events.since([GLOBAL_SCOPE], sinceMs, ({ category }) => category === 'overage');
+  const events = await store.events.since(['global'], sinceMs, ({ category }) => category === 'overage');
   return events.sort((a, b) => b.startMs - a.startMs);
 }
 

@@ -11,13 +11,14 @@ import type { Point, Series } from '../../../proto/generated/poolstat/v1/usage.j
 import type { Context } from '../../core/context.js';
 import { notFound, onePool, rangeOf } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
+import type { Bucket } from '../../model/buckets/bucket.js';
 import { ALL_GROUPS_ROW, BUCKET_SCALE } from '../../model/buckets/fold.js';
 import { CAPACITY_METRICS, GROUP_METRICS, type Metric, MONITOR_METRICS } from '../../model/buckets/metrics.js';
 import { GROUP_ROW_PREFIX, POOL_ROW } from '../../model/buckets/slot-sums.js';
 import { type Statistics, statisticsAt } from '../../model/buckets/statistics.js';
 import { DEFAULT_GROUP } from '../../model/policy.js';
 import { cutoffsAt } from '../../retention/trim-task.js';
-import { type Bucket, PERIODS_SECONDS } from '../../store/buckets.js';
+import { PERIODS_SECONDS } from '../../store/buckets.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { MAX_POINTS, monitorWindow, type MonitorWindow, type Statistic, STATISTICS } from './monitor-window.js';

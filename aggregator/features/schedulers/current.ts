@@ -14,7 +14,6 @@ import { currentNodes } from '../nodes/current.js';
 import { describeCell } from '../nodes/describe.js';
 import { figuresOf } from './backlog.js';
 import { type Fit, fitOf, type Stock } from './fit.js';
-import { storeOf } from './past.js';
 
 export function isStale({ timeMs, intervalMs }: SchedulerRecord, nowMs: number): boolean {
   return nowMs - timeMs > 3 * intervalMs + 30 * SECOND_MS;
@@ -22,7 +21,7 @@ export function isStale({ timeMs, intervalMs }: SchedulerRecord, nowMs: number):
 
 /** The newest record of the scheduler with that name, or of all the pool's. */
 export async function schedulersOf(context: Context, pool: string, name: string = ''): Promise<SchedulerRecord[]> {
-  const all = await storeOf(context).newest(pool);
+  const all = await context.store.schedulers.newest(pool);
   const named = all.filter(({ scheduler }) => name === '' || scheduler === name);
   if (named.length > 0 || name === '') return named;
   throw notFound(
@@ -58,7 +57,7 @@ export async function waitingJobsOf(
 ): Promise<ListedJob[]> {
   const listed: ListedJob[] = [];
   for (const { scheduler } of schedulers.filter((record) => !isStale(record, context.now()))) {
-    for (const job of await storeOf(context).waitingJobs(pool, scheduler)) {
+    for (const job of await context.store.schedulers.waitingJobs(pool, scheduler)) {
       if (seesNamespace(caller, job.namespace)) listed.push({ scheduler, job });
     }
   }

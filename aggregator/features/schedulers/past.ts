@@ -3,19 +3,10 @@ import type { SchedulerRecord } from '../../../proto/generated/poolstat/v1/sched
 import type { Context } from '../../core/context.js';
 import type { Range } from '../../core/scope.js';
 import { addRow, Tallies, type Tally } from '../../model/tally.js';
-import {
-  SCHEDULER_STEPS_SECONDS,
-  type SchedulerStep,
-  SchedulerStore,
-  type SchedulerUpdate,
-} from '../../store/schedulers.js';
+import { SCHEDULER_STEPS_SECONDS, type SchedulerStep, type SchedulerUpdate } from '../../store/schedulers.js';
 import { fromRows, type Stretch, toRows } from './rows.js';
 
 const MAX_POINTS = 400;
-
-export function storeOf(context: Context): SchedulerStore {
-  return new SchedulerStore(context.store.redis);
-}
 
 /** For each step of history, the time before which it goes. */
 export function cutoffsOf({ settings, now }: Context): Record<SchedulerStep, number> {
@@ -75,7 +66,7 @@ export async function readPast(
   const points = new Map<number, NamedStretch[]>();
   for (const { scheduler } of schedulers) {
     const sums = new Map<number, Tally>();
-    for await (const { timeMs, rows } of storeOf(context).history(pool, scheduler, window.stored, window)) {
+    for await (const { timeMs, rows } of context.store.schedulers.history(pool, scheduler, window.stored, window)) {
       const pointMs = window.sinceMs + floorTo(timeMs - window.sinceMs, window.stepMs);
       if (!sums.has(pointMs)) sums.set(pointMs, new Map());
       for (const [name, amounts] of Object.entries(rows)) addRow(sums.get(pointMs)!, name, amounts);

@@ -14,7 +14,7 @@ import type { Call } from '../../core/service.js';
 import { DEFAULT_POOL } from '../../store/pools.js';
 import { MEASURES } from './latency.js';
 import * as limits from './limits.js';
-import { cutoffsOf, storeOf, updateOf } from './past.js';
+import { cutoffsOf, updateOf } from './past.js';
 
 const MAX_RECORDS = 1000;
 const MAX_AHEAD_MS = 5 * MINUTE_MS;
@@ -123,7 +123,7 @@ export async function pushSchedulerRecords(
   if (records.length === 0) return { stored: 0, skipped: 0 };
 
   await context.store.pools.ensure(pool, context.now());
-  const store = storeOf(context);
+  const store = context.store.schedulers;
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     const times = await store.times(pool);
     const fresh = new Map<string, SchedulerRecord[]>();

@@ -3,7 +3,7 @@ import type { SchedulerRecord } from '../../../proto/generated/poolstat/v1/sched
 import type { Context, Task } from '../../core/context.js';
 import type { EventDraft } from '../../store/events.js';
 import { isStale, schedulersOf } from './current.js';
-import { cutoffsOf, storeOf } from './past.js';
+import { cutoffsOf } from './past.js';
 
 const TRIM_EVERY_MS = 5 * MINUTE_MS;
 
@@ -46,7 +46,7 @@ export function upkeepTask(context: Context): Task {
       );
       await store.events.reconcile('scheduler', new Map(conditions.flat()), nowMs);
       if (nowMs - trimmedMs < TRIM_EVERY_MS) return;
-      for (const pool of (await store.pools.all()).keys()) await storeOf(context).trim(pool, cutoffsOf(context));
+      for (const pool of (await store.pools.all()).keys()) await store.schedulers.trim(pool, cutoffsOf(context));
       trimmedMs = nowMs;
     },
   };

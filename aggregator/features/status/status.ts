@@ -5,7 +5,7 @@ import type { GetStatusResponse, StoreStatus } from '../../../proto/generated/po
 import type { Context } from '../../core/context.js';
 import { nodesOf, poolsInScope } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
-import { readServerInfo, type ServerInfo } from '../../store/server-info.js';
+import type { ServerInfo } from '../../store/server-info.js';
 import { eventsIn } from '../events/events.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { currentNodes } from '../nodes/current.js';
@@ -50,7 +50,7 @@ export async function getStatus(context: Context, _request: unknown, { caller }:
 
   const lastDay = { sinceMs: context.now() - DAY_MS, untilMs: Infinity };
   const gaps = await eventsIn(context, caller, pools, lastDay, ({ kind }) => kind === 'reports-lost');
-  const servers = await readServerInfo(context.store.redis);
+  const servers = await context.store.servers.info();
   const store = toStoreStatus(servers, projectedBytes);
   const coverage = await coverageOf(context, pools);
   const concerns = [

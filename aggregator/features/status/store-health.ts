@@ -1,7 +1,7 @@
 import { formatBytes } from '../../../common/units.js';
 import type { Context, Task } from '../../core/context.js';
 import type { EventDraft } from '../../store/events.js';
-import { readServerInfo, type ServerInfo } from '../../store/server-info.js';
+import type { ServerInfo } from '../../store/server-info.js';
 
 const FILLING_FRACTION = 0.75;
 const FULL_FRACTION = 0.97;
@@ -35,7 +35,7 @@ export function storeHealthTask({ store, log, now }: Context): Task {
     name: 'store-health',
     intervalMs: 5000,
     async run() {
-      const concerns = storeConcerns(await readServerInfo(store.redis));
+      const concerns = storeConcerns(await store.servers.info());
       for (const [kind, { message }] of concerns) if (!logged.has(kind)) log.warn(message);
       logged = new Set(concerns.keys());
       await store.events.reconcile('store', concerns, now());

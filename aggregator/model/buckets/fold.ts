@@ -1,5 +1,5 @@
-import type { Bucket, Family } from '../../store/buckets.js';
 import { addInto, type Tally } from '../tally.js';
+import type { Bucket, BucketKind } from './bucket.js';
 import { CAPACITY_METRICS, GROUP_METRICS, type Metric, MONITOR_METRICS, NODES_REPORTING } from './metrics.js';
 import { GROUP_ROW_PREFIX, POOL_ROW } from './slot-sums.js';
 import { emptyStatistics, mergeStatistics, observe } from './statistics.js';
@@ -12,8 +12,8 @@ export const ALL_GROUPS_ROW = 'groups';
 const MONITOR_ROW: Metric[] = [...MONITOR_METRICS, NODES_REPORTING];
 
 /** The statistics of one minute's slots. */
-export function foldSlots(slots: Tally[]): Record<Family, Tally> {
-  const folded: Record<Family, Tally> = { monitor: new Map(), capacity: new Map() };
+export function foldSlots(slots: Tally[]): Record<BucketKind, Tally> {
+  const folded: Record<BucketKind, Tally> = { monitor: new Map(), capacity: new Map() };
   for (const slot of slots) {
     const allGroups: number[] = [];
     for (const [name, sums] of slot) {

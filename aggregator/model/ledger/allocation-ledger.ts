@@ -1,5 +1,5 @@
 import { MIB, MINUTE_MS, scaleKnown } from '../../../common/units.js';
-import { termsOf } from '../../store/allocation-index.js';
+import { termsOf } from '../allocation-index.js';
 import type { Holder, Holding } from '../totals/account.js';
 import { memoryNeededBytes } from '../totals/cgroup-usage.js';
 import { emptyLedgerSums, heldMs } from './ledger-sums.js';

@@ -6,7 +6,7 @@ import type { Context } from '../../core/context.js';
 import { authorize } from '../../core/permissions.js';
 import type { Route } from '../../core/route.js';
 import type { Call } from '../../core/service.js';
-import { toPoolstatError } from '../../store/redis.js';
+import { toPoolstatError } from '../../store/errors.js';
 import { API_ROOT, jsonBody, readJsonBody } from './bodies.js';
 import { isObject, queryToJson } from './messages.js';
 import type { JsonMethod } from './methods.js';

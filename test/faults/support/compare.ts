@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
-import { bucketsKey, FAMILIES, PERIODS_SECONDS } from '../../../aggregator/store/buckets.js';
+import { BUCKET_KINDS } from '../../../aggregator/model/buckets/bucket.js';
+import { bucketsKey, PERIODS_SECONDS } from '../../../aggregator/store/buckets.js';
 import { shardsOf } from '../../../aggregator/store/keys.js';
 import { unpackTally } from '../../../aggregator/store/tallies.js';
 import { DAY_MS, HOUR_MS } from '../../../common/units.js';
@@ -63,7 +64,7 @@ async function isFolded({ redis }: Site, { pools }: Scope): Promise<boolean> {
 
 async function bucketsOf({ redis }: Site, { pools }: Scope): Promise<unknown[]> {
   const keys = pools.flatMap((pool) =>
-    FAMILIES.flatMap((family) => PERIODS_SECONDS.map((period) => bucketsKey(pool, family, period))),
+    BUCKET_KINDS.flatMap((kind) => PERIODS_SECONDS.map((period) => bucketsKey(pool, kind, period))),
   );
   const read = async (key: string) =>
     (await redis.zrangeBuffer(key, '0', '-1'))

@@ -3,7 +3,7 @@ import type { Event } from '../../../../proto/generated/poolstat/v1/events.js';
 import type { Context, Task } from '../../../core/context.js';
 import { SEVERITIES } from '../../../core/settings/integrations.js';
 import { eventScopes } from '../../../store/events.js';
-import { type Announcement, WebhookStore } from '../../../store/webhook.js';
+import type { Announcement, WebhookStore } from '../../../store/webhook.js';
 import { messageAbout } from './message.js';
 import { type Failure, post } from './receiver.js';
 
@@ -28,7 +28,7 @@ export class WebhookSender implements Task {
 
   constructor(private readonly context: Context) {
     this.intervalMs = Math.min(SECOND_MS, context.settings.webhookMaxBackoffMs);
-    this.queue = new WebhookStore(context.store);
+    this.queue = context.store.webhook;
   }
 
   async run(signal: AbortSignal): Promise<void> {

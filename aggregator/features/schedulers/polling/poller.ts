@@ -3,8 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND_MS } from '../../../../common/units.js';
 import type { SchedulerRecord } from '../../../../proto/generated/poolstat/v1/schedulers.js';
 import type { Context, Task } from '../../../core/context.js';
-import { type PollCommit, pollLeaseKey } from '../../../store/schedulers.js';
-import { storeOf, updateOf } from '../past.js';
+import type { PollCommit } from '../../../store/schedulers.js';
+import { updateOf } from '../past.js';
 import { groupBy, type Kind, type Source } from '../sources/source.js';
 import { mergeParts, type Part } from './merge.js';
 import { advance, type SourceMemory } from './progress.js';
@@ -51,7 +51,7 @@ export function createPoller(context: Context, polled: Polled): Task & { stop():
   const { schedulerIntervalMs: intervalMs, schedulerTimeoutMs } = settings;
   const { pool } = polled;
   const poller = polled.name ?? '';
-  const store = storeOf(context);
+  const store = context.store.schedulers;
   const writer = randomBytes(8).toString('hex');
   const readers = polled.sources.map((source) => new Reader(source, schedulerTimeoutMs, now));
   const loggedStatuses = new Map<string, string>();
@@ -69,7 +69,7 @@ export function createPoller(context: Context, polled: Polled): Task & { stop():
   }
 
   async function run(signal: AbortSignal): Promise<void> {
-    const lease = await context.store.leases.keep(pollLeaseKey(pool, poller), 2 * intervalMs + 10 * SECOND_MS);
+    const lease = await context.store.leases.keep({ work: 'poll', pool, poller }, 2 * intervalMs + 10 * SECOND_MS);
     held = lease;
     if (!lease) return rest();
     const stored = await store.pollMemory(pool, poller);
@@ -109,7 +109,7 @@ export function createPoller(context: Context, polled: Polled): Task & { stop():
   async function stop(): Promise<void> {
     rest();
     // If Redis is away, the lease runs out by itself.
-    if (held) await store.release(pool, poller, held).catch(() => undefined);
+    if (held) await context.store.leases.release({ work: 'poll', pool, poller }).catch(() => undefined);
   }
 
   return { name: `scheduler poll ${pool}/${poller}`, intervalMs, run, stop };
