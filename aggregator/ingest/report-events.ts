@@ -39,6 +39,11 @@ export function areHoldingsOf({ devices }: NodeAccount, known: DeviceHolding[]):
   return at === known.length;
 }
 
+/** An agent sends every lasting state as a fault, but these two kinds are nothing wrong with a device. */
+function categoryOf(kind: string): 'node' | 'gap' | 'fault' {
+  return kind.startsWith('node-') ? 'node' : kind === 'allocations-unknown' ? 'gap' : 'fault';
+}
+
 /**
  * Compares a report's faults with the open ones. Gives the events that began or ended, and those open afterwards.
  * `holdings` gives who was on the devices at either end of the report's span.
@@ -64,7 +69,7 @@ export function trackFaults(
     const allocations = [...new Map(onDevice.map((allocation) => [allocation.id, allocation])).values()];
     const endMs = momentary ? origin.toMs : undefined;
     const event = eventAt(origin, position, {
-      category: 'fault',
+      category: categoryOf(kind),
       deviceId,
       kind,
       severity,

@@ -79,6 +79,7 @@ function validateResources(resources: Resources | undefined): void {
 
 function validateHost(host: HostSample): void {
   checkFields(host);
+  if (host.kernelMemory) checkFields(host.kernelMemory);
   checkAmount('cpuTotalCores', host.cpuTotalCores, MAX_CORES);
   checkAmount('cpuUsedCores', host.cpuUsedCores, MAX_CORES);
   checkCount('cores', host.cores, LIMITS.coresPerNode);

@@ -1,5 +1,5 @@
 import { MIB, scaleKnown } from '../../../common/units.js';
-import type { HostSample } from '../../../proto/generated/poolstat/v1/report.js';
+import type { KernelMemory } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceStats, ResourceUsage } from '../../../proto/generated/poolstat/v1/usage.js';
 import type { CurrentNode } from '../../features/nodes/current.js';
 import { usedPercent } from '../../model/totals/host.js';
@@ -85,13 +85,14 @@ export function toNomadUsage({ cpuStats: cpu, memoryStats: memory, deviceStats }
 }
 
 /** Nomad's own definition, which is not the total less what is available. */
-function nomadUsedBytes({ memoryTotalBytes, memoryFreeBytes, memoryCacheBytes }: HostSample): number {
+function nomadUsedBytes({ memoryTotalBytes, memoryFreeBytes, memoryCacheBytes }: KernelMemory): number {
   if (memoryTotalBytes === undefined || memoryFreeBytes === undefined) return 0;
   return Math.max(0, memoryTotalBytes - memoryFreeBytes - (memoryCacheBytes ?? 0));
 }
 
 export function toNomadHostStats({ account, facts, lastReportMs = 0 }: CurrentNode): Json {
   const { host, coreMhz = 0, devices } = account;
+  const memory = host.kernelMemory ?? host;
   const readings = devices.map(({ facts: { id, vendor, model }, sample }) => ({
     ...sample,
     deviceId: id,
@@ -102,10 +103,10 @@ export function toNomadHostStats({ account, facts, lastReportMs = 0 }: CurrentNo
     Timestamp: toNanoseconds(lastReportMs),
     Uptime: Math.max(0, integer((lastReportMs - (facts.host?.bootMs ?? lastReportMs)) / 1000)),
     Memory: {
-      Total: integer(host.memoryTotalBytes),
-      Available: integer(host.memoryAvailableBytes),
-      Used: integer(nomadUsedBytes(host)),
-      Free: integer(host.memoryFreeBytes),
+      Total: integer(memory.memoryTotalBytes),
+      Available: integer(memory.memoryAvailableBytes),
+      Used: integer(nomadUsedBytes(memory)),
+      Free: integer(memory.memoryFreeBytes),
     },
     CPU: host.cores.map(({ index, userPercent, systemPercent, busyPercent }) => ({
       CPU: `cpu${index}`,

@@ -41,6 +41,7 @@ export function describeAllocation(node: CurrentNode, holder: Holder, withTasks:
     group: holder.group,
     labels: facts.labels,
     startedMs: facts.startedMs,
+    suspended: facts.suspended,
     reserved: { ...facts.reserved, cpuCores: holder.reservedCores, cpuMhz: reservedMhzOf(holder, coreMhz) },
     reservedEstimated: facts.reservedEstimated,
     limits: facts.limits,

@@ -30,7 +30,7 @@ export class LedgerWriter {
     return [...this.byId.values()].map(({ ledger }) => ledger);
   }
 
-  add({ holders }: NodeAccount, fromMs: number, toMs: number): void {
+  add({ holders, allocationsUnknown }: NodeAccount, fromMs: number, toMs: number): void {
     const parts = ledgerParts(fromMs, toMs);
     for (const holder of holders) {
       const running = this.runningOf(holder, fromMs);
@@ -47,13 +47,20 @@ export class LedgerWriter {
       }
       outline(ledger, holder, fromMs, toMs);
     }
-    if (this.byId.size > holders.length) this.finishBefore(toMs);
+    if (this.byId.size === holders.length) return;
+    // An agent that cannot list allocations repeats those that it knew, so one that it drops has ended.
+    // It says nothing of those from before it started.
+    this.finishWhere(({ endMs }) => (allocationsUnknown ? endMs === fromMs : endMs < toMs));
   }
 
   /** Finishes the allocations last seen before a time. */
   finishBefore(timeMs: number): void {
+    this.finishWhere(({ endMs }) => endMs < timeMs);
+  }
+
+  private finishWhere(hasEnded: (ledger: AllocationLedger) => boolean): void {
     for (const [id, { ledger }] of this.byId) {
-      if (ledger.endMs >= timeMs) continue;
+      if (!hasEnded(ledger)) continue;
       this.byId.delete(id);
       this.renamed.delete(ledger);
       this.finished.push(ledger);

@@ -51,6 +51,8 @@ export interface NodeAccount {
   /** The allocations, then the unmanaged users. */
   holders: Holder[];
   allocationCount: number;
+  /** The node may have allocations that the report does not list. */
+  allocationsUnknown: boolean;
   devices: DeviceAccount[];
   deviceCounts: DeviceCounts;
   /** Sums over the allocations. With none they are 0; with some, unknown only if unknown for all. */
@@ -82,11 +84,12 @@ export function accountNode(
       holdings: [],
     };
   });
-  const { reserved, used } = sumAllocations(holders, coreMhz);
+  const allocationsUnknown = sample.allocationsUnknown === true;
+  const { reserved, used } = sumAllocations(holders, coreMhz, allocationsUnknown);
 
   const unmanagedUse = unmanagedUsers(node, holders, (known) => groupOf(known, timeMs, policy));
   const reserving = holders.filter((holder) => holder.facts.devices.length > 0);
-  const unschedulable = Boolean(facts.scheduling?.unschedulableReason);
+  const noneIsFree = allocationsUnknown || Boolean(facts.scheduling?.unschedulableReason);
 
   const devices = sample.devices.map((reading): DeviceAccount => {
     const known = facts.devices.get(reading.id) ?? DeviceFacts.create({ id: reading.id });
@@ -95,7 +98,7 @@ export function accountNode(
     const device: DeviceAccount = {
       facts: known,
       sample: reading,
-      state: allocated ? 'allocated' : unschedulable || reading.health === 'failed' ? 'unavailable' : 'free',
+      state: allocated ? 'allocated' : noneIsFree || reading.health === 'failed' ? 'unavailable' : 'free',
       activity: allocated ? activityOf(reading.utilizationPercent, policy.busyPercent) : undefined,
       holdings: [],
     };
@@ -112,7 +115,7 @@ export function accountNode(
 
   const allocationCount = sample.allocations.length;
   const deviceCounts = countDevices(devices, ({ sample }) => sample.health);
-  return { host, coreMhz, holders, allocationCount, devices, deviceCounts, reserved, used };
+  return { host, coreMhz, holders, allocationCount, allocationsUnknown, devices, deviceCounts, reserved, used };
 }
 
 /** Gives the holder of a process outside every allocation, and adds it to `holders` if it is new. */
@@ -143,8 +146,12 @@ export function reservedMhzOf(holder: Holder, coreMhz: number | undefined): numb
   return holder.facts.reserved?.cpuMhz ?? scaleKnown(holder.reservedCores, coreMhz);
 }
 
-function sumAllocations(allocations: Holder[], coreMhz: number | undefined): Pick<NodeAccount, 'reserved' | 'used'> {
-  const none = allocations.length === 0 ? 0 : undefined;
+function sumAllocations(
+  allocations: Holder[],
+  coreMhz: number | undefined,
+  mayBeMore: boolean,
+): Pick<NodeAccount, 'reserved' | 'used'> {
+  const none = allocations.length === 0 && !mayBeMore ? 0 : undefined;
   const reserved: Resources = { cpuCores: none, cpuMhz: none, memoryBytes: none, diskBytes: none };
   const used: Resources = { cpuCores: none, cpuMhz: undefined, memoryBytes: none, diskBytes: undefined };
   for (const holder of allocations) {

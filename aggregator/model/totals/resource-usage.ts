@@ -83,11 +83,13 @@ export function toDeviceStats(holdings: Holding[]): DeviceStats {
 }
 
 /** The sum over a node's running allocations. A device that several share appears once. */
-export function allocatedResourceUsage({ holders, allocationCount, devices, coreMhz }: NodeAccount): ResourceUsage {
+export function allocatedResourceUsage(account: NodeAccount): ResourceUsage {
+  const { holders, allocationCount, allocationsUnknown, devices, coreMhz } = account;
   const usages = holders.slice(0, allocationCount).map(({ usage }) => usage);
   const deviceStats = devices.flatMap(({ holdings }) => {
     const managed = holdings.filter(({ holder }) => holder.sample);
     return managed.length > 0 ? toDeviceStats(managed) : [];
   });
-  return toResourceUsage(usages.length > 0 ? usages.reduce(addUsage, UNKNOWN_USAGE) : NO_USAGE, coreMhz, deviceStats);
+  const isEmpty = usages.length === 0 && !allocationsUnknown;
+  return toResourceUsage(isEmpty ? NO_USAGE : usages.reduce(addUsage, UNKNOWN_USAGE), coreMhz, deviceStats);
 }

@@ -34,6 +34,7 @@ export function summarize(
     agentVersion: '',
     simulated: false,
     unschedulableReason: scheduling?.unschedulableReason ?? '',
+    unschedulableMessage: scheduling?.unschedulableMessage,
     capacity,
     schedulable: {
       cpuCores: offered?.cpuCores ?? scaleKnown(offered?.cpuMhz, coreMhz && 1 / coreMhz) ?? capacity.cpuCores,
@@ -51,6 +52,7 @@ export function summarize(
       diskBytes: diskBytes(host, 'usedBytes'),
     },
     allocationCount: account.allocationCount,
+    allocationsUnknown: account.allocationsUnknown || undefined,
     devices: account.deviceCounts,
     deviceModels: [...new Set(account.devices.map(({ facts }) => facts.model))].filter(Boolean),
     problemCount: sample.problems.length,
