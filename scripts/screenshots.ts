@@ -1,12 +1,12 @@
 // Pictures of the dashboard. Usage: node dist/scripts/screenshots.js [--all FOLDER] [--url URL] [VIEW...]
 // By default it runs the demo and remakes the README's. --all takes each view, wide and narrow, in both themes.
-import { spawn } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import type { Browser } from 'playwright-core';
 import { PACKAGE_ROOT } from '../common/package-info.js';
 import { launchChromium } from './chromium.js';
+import { startDemo } from './start-demo.js';
 
 interface Shot {
   view: string;
@@ -42,23 +42,6 @@ function everyShot(folder: string, views: string[]): Shot[] {
       }),
     ),
   );
-}
-
-/** The demo stops when this process does. */
-function startDemo(): Promise<string> {
-  const listen = ['--grpc-listen', '127.0.0.1:0', '--http-listen', '127.0.0.1:0'];
-  const demo = spawn(process.execPath, [join(PACKAGE_ROOT, 'dist/cli/main.js'), 'demo', ...listen], {
-    stdio: ['ignore', 'pipe', 'inherit'],
-  });
-  process.on('exit', () => demo.kill());
-  return new Promise((resolve, reject) => {
-    let output = '';
-    demo.once('exit', () => reject(new Error('the demo ended before it was ready')));
-    demo.stdout.on('data', (text: Buffer) => {
-      const url = /Dashboard: (\S+)\n/.exec((output += text.toString()))?.[1];
-      if (url) resolve(url);
-    });
-  });
 }
 
 async function take(browser: Browser, url: string, { view, file, width, height, theme }: Shot): Promise<void> {
