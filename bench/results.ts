@@ -1,4 +1,5 @@
-import { type Cell, formatTable } from '../common/output.js';
+import type { Cell } from '../common/output.js';
+import { formatTable } from '../common/table.js';
 
 /** One line of the benchmark's report. */
 export interface Result {

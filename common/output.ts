@@ -13,32 +13,6 @@ function escapeCharacter(character: string): string {
   return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
-const WIDE = /[\p{Script=Han}\p{Script=Hangul}\u3000-\u30ff\uff01-\uff60\p{Emoji_Presentation}]/gu;
-
-/** How many terminal columns the text takes. */
-export function displayWidth(text: string): number {
-  if (/^[ -~]*$/.test(text)) return text.length;
-  return [...text.replace(/\p{Mark}/gu, '')].length + (text.match(WIDE)?.length ?? 0);
-}
-
-/** Left-aligned columns two spaces apart, with "-" for unknown. `paint` may colour a cell. */
-export function formatTable(
-  rows: Cell[][],
-  paint: (text: string, row: number, column: number) => string = (text) => text,
-): string {
-  const texts = rows.map((row) => row.map((cell) => (cell === undefined || cell === '' ? '-' : printable(`${cell}`))));
-  const widths: number[] = [];
-  for (const row of texts) row.forEach((text, at) => (widths[at] = Math.max(widths[at] ?? 0, displayWidth(text))));
-  const line = (row: string[], rowIndex: number): string =>
-    row
-      .map((text, at) => {
-        const padding = at === row.length - 1 ? 0 : widths[at]! - displayWidth(text) + 2;
-        return paint(text, rowIndex, at) + ' '.repeat(padding);
-      })
-      .join('');
-  return texts.map((row, index) => `${line(row, index)}\n`).join('');
-}
-
 /** RFC 4180 cells, with unknown left empty. Text that a spreadsheet would run as a formula gets a leading apostrophe. */
 export function formatCsv(rows: Cell[][]): string {
   const field = (cell: Cell): string => {

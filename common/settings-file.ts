@@ -1,4 +1,4 @@
-import { isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
+import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument, visit } from 'yaml';
 import { invalid, quote } from './errors.js';
 import { nearest } from './names.js';
 import type { Setting } from './setting-types.js';
@@ -12,15 +12,29 @@ function normalise(key: string): string {
   return key.toLowerCase().replace(/[-_ ]/g, '');
 }
 
+/**
+ * The failsafe schema keeps every scalar as typed, so that a node named 007 or 1e3 keeps its name. Settings copied
+ * from a web page are laid out with no-break spaces: between values those count as spaces, and inside one they stay.
+ */
+export function parseSettings(text: string, lineCounter?: LineCounter): Document.Parsed {
+  const options = { prettyErrors: false, schema: 'failsafe' };
+  let source = text.replaceAll('\u00a0', ' ');
+  if (source !== text) {
+    visit(parseDocument(source, options), {
+      Scalar(role, { range }) {
+        const [start, end] = range!;
+        const typed = text.slice(start, end).replace(/\n\s+/g, (indent) => indent.replaceAll('\u00a0', ' '));
+        if (role !== 'key') source = source.slice(0, start) + typed + source.slice(end);
+      },
+    });
+  }
+  return parseDocument(source, { ...options, lineCounter });
+}
+
 /** Reads a YAML (or JSON) settings file into raw values by flag name. */
 export function readSettingsFile(path: string, forms: Map<string, Form>): Map<string, Given> {
   const lines = new LineCounter();
-  // The failsafe schema keeps every scalar as typed, so that a node named 007 or 1e3 keeps its name.
-  const document = parseDocument(readTextFile(path, 'settings file').replaceAll('\u00a0', ' '), {
-    lineCounter: lines,
-    prettyErrors: false,
-    schema: 'failsafe',
-  });
+  const document = parseSettings(readTextFile(path, 'settings file'), lines);
   const at = (offset: number): string => `${path}, line ${lines.linePos(offset).line}`;
   const [error] = document.errors;
   if (error) throw invalid(`${at(error.pos[0])}: ${error.message}`);

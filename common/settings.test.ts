@@ -42,9 +42,15 @@ describe('a settings file', () => {
     ['with a BOM and CRLF', `\ufeff${clean.replaceAll('\n', '\r\n')}`],
     ['in UTF-16', Buffer.from(`\ufeff${clean}`, 'utf16le')],
     ['with bare seconds and other spellings of keys', 'Interval: 5\nnode_name: "007"\nnoAuth:\n'],
+    ['laid out with no-break spaces', ' interval: 5s # often\n node-name: "007"\n'.replaceAll(' ', '\u00a0')],
     ['as JSON', '{"interval": 5, "nodeName": "007", "peer": null}'],
   ])('is read %s', async (_name, content) => {
     expect(await resolve([], {}, content)).toEqual({ intervalMs: 5000, nodeName: '007', noAuth: false, peer: [] });
+  });
+
+  test('keeps a no-break space inside a value', async () => {
+    const file = 'node-name:\u00a0a\u00a0b\npeer: ["c\u00a0#d", e\u00a0f]';
+    expect(await resolve([], {}, file)).toMatchObject({ nodeName: 'a\u00a0b', peer: ['c\u00a0#d', 'e\u00a0f'] });
   });
 
   test.each([

@@ -1,17 +1,11 @@
+import { isUtf8 } from 'node:buffer';
 import { readFileSync } from 'node:fs';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { errnoOf, invalid, messageOf } from './errors.js';
 
-/** Decodes text as people save it: UTF-8 or UTF-16, with or without a BOM, with any line ending. */
+/** The Encoding Standard's "decode": UTF-8, or UTF-16 with its byte-order mark. A stray byte becomes U+FFFD. */
 export function decodeText(bytes: Uint8Array): string {
-  const bigEndian = (bytes[0] === 0xfe && bytes[1] === 0xff) || (bytes[0] === 0 && Boolean(bytes[1]));
-  const littleEndian = (bytes[0] === 0xff && bytes[1] === 0xfe) || (Boolean(bytes[0]) && bytes[1] === 0);
-  let text: string;
-  try {
-    text = new TextDecoder(bigEndian ? 'utf-16be' : littleEndian ? 'utf-16le' : 'utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    throw invalid('it is not UTF-8 or UTF-16 text; save it as UTF-8');
-  }
-  return text.replace(/\r\n?/g, '\n');
+  return legacyHookDecode(bytes).replace(/\r\n?/g, '\n');
 }
 
 const READ_FAILURES: Record<string, string> = {
@@ -20,10 +14,18 @@ const READ_FAILURES: Record<string, string> = {
   EISDIR: 'it is a folder',
 };
 
-/** Reads a file that a user named; "-" is standard input. `what` names it in an error. */
-export function readTextFile(path: string, what: string): string {
+/**
+ * Reads a file that a user named; "-" is standard input. `what` names it in an error.
+ * `allowStrayBytes` is for a tool's output, where a process's name can be any bytes.
+ */
+export function readTextFile(path: string, what: string, { allowStrayBytes = false } = {}): string {
   try {
-    return decodeText(readFileSync(path === '-' ? 0 : path));
+    const bytes = readFileSync(path === '-' ? 0 : path);
+    const text = decodeText(bytes);
+    if (text.includes('\0') || (!allowStrayBytes && text.includes('\ufffd') && !isUtf8(bytes))) {
+      throw invalid('it is not UTF-8 or UTF-16 text; save it as UTF-8');
+    }
+    return text;
   } catch (error) {
     throw invalid(`cannot read the ${what} ${path}: ${READ_FAILURES[errnoOf(error) ?? ''] ?? messageOf(error)}`);
   }

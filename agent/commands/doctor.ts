@@ -3,10 +3,11 @@ import { join } from 'node:path';
 import { Command } from 'commander';
 import { errnoOf, messageOf, PoolstatError } from '../../common/errors.js';
 import { silentLogger } from '../../common/log.js';
-import { type Format, formatCsv, formatJson, FORMATS, formatTable, printable } from '../../common/output.js';
+import { type Format, formatCsv, formatJson, FORMATS, printable } from '../../common/output.js';
 import { EXIT } from '../../common/program.js';
 import { asChoice, value } from '../../common/setting-types.js';
 import { addSettings, resolveSettings } from '../../common/settings.js';
+import { formatTable } from '../../common/table.js';
 import { agentSettings, sourceContext } from '../settings.js';
 import type { Check } from '../source.js';
 

@@ -1,7 +1,7 @@
-import { readFileSync } from 'node:fs';
 import { Argument, Command, Option } from 'commander';
-import { type Format, formatCsv, formatJson, FORMATS, formatTable, printable } from '../../common/output.js';
-import { decodeText, readTextFile } from '../../common/text-file.js';
+import { type Format, formatCsv, formatJson, FORMATS, printable } from '../../common/output.js';
+import { formatTable } from '../../common/table.js';
+import { readTextFile } from '../../common/text-file.js';
 import { parseCgroupText } from '../allocations/cgroup-path.js';
 import { parseNpuSmi } from '../devices/ascend/chip.js';
 import { type Parsed, withHealth } from '../devices/device.js';
@@ -17,26 +17,11 @@ export function parseCommand(): Command {
     .argument('<FILE>', 'the saved output, or - for standard input')
     .addOption(new Option('--format <FORMAT>', 'how to print').choices(FORMATS).default('table').env('POOLSTAT_FORMAT'))
     .action((kind: (typeof KINDS)[number], path: string, { format }: { format: Format }) => {
-      const text = readOutput(path, `${kind} output`);
+      // A table copied from a web page is laid out with no-break spaces.
+      const text = readTextFile(path, `${kind} output`, { allowStrayBytes: true }).replaceAll('\u00a0', ' ');
       if (kind === 'cgroup') printCgroup(text, format);
       else printDevices(kind, kind === 'nvidia-smi' ? parseNvidiaSmi(text) : parseNpuSmi(text), format);
     });
-}
-
-/** A process's name can be any bytes, and a table copied from a web page has no-break spaces. */
-function readOutput(path: string, what: string): string {
-  let bytes: Buffer;
-  try {
-    bytes = readFileSync(path === '-' ? 0 : path);
-  } catch {
-    // Fails again, and says why.
-    return readTextFile(path, what);
-  }
-  try {
-    return decodeText(bytes).replaceAll('\u00a0', ' ');
-  } catch {
-    return decodeText(Buffer.from(`\n${bytes.toString()}`.replaceAll('\0', '')));
-  }
 }
 
 function printCgroup(text: string, format: Format): void {

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { silentLogger } from '../../common/log.js';
-import { type Cell, formatCsv, formatJson, FORMATS, formatTable, printable } from '../../common/output.js';
+import { type Cell, formatCsv, formatJson, FORMATS, printable } from '../../common/output.js';
 import { asChoice, value } from '../../common/setting-types.js';
 import { addSettings, resolveSettings } from '../../common/settings.js';
+import { formatTable } from '../../common/table.js';
 import { addKnown, formatBytes } from '../../common/units.js';
 import {
   AllocationFacts,

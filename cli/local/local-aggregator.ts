@@ -6,9 +6,9 @@ import { type Address, DEFAULT_GRPC_PORT, formatAddress, isLoopback } from '../.
 import { connectionSettings } from '../../common/connection.js';
 import { invalid } from '../../common/errors.js';
 import { type Logger, logSettings } from '../../common/log.js';
-import { formatTable } from '../../common/output.js';
 import type { SettingsOf } from '../../common/setting-types.js';
 import { defaultSettings } from '../../common/settings.js';
+import { formatTable } from '../../common/table.js';
 import { MINUTE_MS } from '../../common/units.js';
 import { Client } from '../frame/client.js';
 import { paint } from '../render/colour.js';

@@ -1,5 +1,6 @@
 import { formatTime, type Zone } from '../../common/formats/time-zone.js';
-import { type Cell, formatTable, printable } from '../../common/output.js';
+import { type Cell, printable } from '../../common/output.js';
+import { formatTable } from '../../common/table.js';
 import { formatBytes, formatDuration, SECOND_MS } from '../../common/units.js';
 import { paint, paintStatus } from './colour.js';
 

@@ -1,4 +1,4 @@
-import { displayWidth } from '../../common/output.js';
+import stringWidth from 'string-width';
 
 /** The whole terminal, redrawn in place. What it showed before comes back at exit. */
 interface Screen {
@@ -38,10 +38,10 @@ function fitLines(lines: string[], rows: number): string[] {
 
 /** Ends a long line with an ellipsis, so that a number that is cut cannot pass for a smaller one. */
 function clip(line: string, columns: number): string {
+  if (stringWidth(line) <= columns) return line;
   // eslint-disable-next-line no-control-regex -- a colour code is one piece, with no width
   const pieces = line.match(/\x1b\[\d+m|./gu) ?? [];
-  const widths = pieces.map((piece) => (piece.startsWith('\x1b') ? 0 : displayWidth(piece)));
-  if (widths.reduce((sum, width) => sum + width, 0) <= columns) return line;
+  const widths = pieces.map((piece) => stringWidth(piece));
   let used = 0;
   return `${pieces.filter((_, at) => (used += widths[at]!) < columns || widths[at] === 0).join('')}…`;
 }

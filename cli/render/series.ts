@@ -1,6 +1,7 @@
 import { formatTime, type Zone } from '../../common/formats/time-zone.js';
-import { type Cell, formatTable } from '../../common/output.js';
+import type { Cell } from '../../common/output.js';
 import { type SettingsOf, toggle } from '../../common/setting-types.js';
+import { formatTable } from '../../common/table.js';
 import type { DeviceHistory } from '../../proto/generated/poolstat/v1/history.js';
 import type { Coverage, Series } from '../../proto/generated/poolstat/v1/usage.js';
 import { showCelsius, showWatts } from '../features/devices/views.js';

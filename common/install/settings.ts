@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import type { Command } from 'commander';
-import { isMap, parseDocument, stringify } from 'yaml';
+import { isMap, stringify } from 'yaml';
 import { PACKAGE_ROOT } from '../package-info.js';
 import type { SettingsOf, SettingsTable } from '../setting-types.js';
 import { flagName, resolveSettings } from '../settings.js';
+import { parseSettings } from '../settings-file.js';
 import { readTextFile } from '../text-file.js';
 import type { Daemon } from './paths.js';
 
@@ -46,7 +47,7 @@ function givenFlag(command: Command | null, flag: string): string | string[] | b
 /** Sets keys in a settings file, and keeps its comments and whichever spelling of a key it uses. */
 export function withChanges(text: string, changes: Changes): string {
   if (changes.size === 0) return text;
-  const document = parseDocument(text.replaceAll('\u00a0', ' '), { schema: 'failsafe' });
+  const document = parseSettings(text);
   const { contents } = document;
   if (!isMap(contents)) return `${text.trimEnd()}\n${stringify(changes, { schema: 'failsafe' })}`.trimStart();
   const plain = (key: unknown): string => String(key).toLowerCase().replace(/[-_ ]/g, '');

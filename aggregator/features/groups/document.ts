@@ -11,6 +11,7 @@ import {
   visit,
 } from 'yaml';
 import { invalid, messageOf } from '../../../common/errors.js';
+import { decodeText } from '../../../common/text-file.js';
 import { type Definition, type Given, readDefinition } from './definition.js';
 import { Findings, type Path } from './findings.js';
 import { attempt, integer, isObject, normaliseKey, type Reader, record, text, typingHint } from './readers.js';
@@ -31,7 +32,8 @@ const LIST_KEYS = ['GroupsInfo', 'Groups'] as const;
 export function parseDocument(source: string, name: string): GroupsDocument {
   const lines = new LineCounter();
   const options = { lineCounter: lines, prettyErrors: false, merge: true, logLevel: 'error' } as const;
-  const parsed = parseAllDocuments(source.replace(/^\ufeff/, '').replace(/\r\n?/g, '\n'), options);
+  // A program may send a file just as it read it, with its byte-order mark.
+  const parsed = parseAllDocuments(decodeText(Buffer.from(source)), options);
   const lineAt = (offset: number): string => `${name}, line ${lines.linePos(offset).line}`;
 
   const parts: { document: Document.Parsed; data: unknown }[] = [];
