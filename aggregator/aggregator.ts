@@ -4,7 +4,6 @@ import type { Logger } from '../common/log.js';
 import { VERSION } from '../common/package-info.js';
 import type { Context, Task } from './core/context.js';
 import type { AggregatorSettings } from './core/settings/index.js';
-import { startTasks } from './core/tasks.js';
 import { createFeatures } from './features.js';
 import { ensureAdminKey } from './features/auth/admin-key.js';
 import { keyAuthenticator, NO_AUTH } from './features/auth/authenticator.js';
@@ -12,6 +11,7 @@ import { Secrets } from './features/auth/secrets.js';
 import { Gate } from './server/gate.js';
 import { startGrpcServer } from './server/grpc-server.js';
 import { startHttpServer } from './server/http-server.js';
+import { startTasks } from './server/task-runner.js';
 import { checkTransportSettings, Transport } from './server/transport.js';
 import { openStore } from './store/store.js';
 
@@ -19,6 +19,7 @@ export interface Aggregator {
   grpcAddress: Address;
   httpAddress: Address;
   context: Context;
+  transport: Transport;
   stop(): Promise<void>;
 }
 
@@ -45,12 +46,13 @@ export async function startAggregator(
     const keys = store.apiKeys;
     const auth = settings.noAuth ? NO_AUTH : keyAuthenticator(keys, secrets, now);
     const gate = new Gate(keys, settings, now);
-    const context: Context = { settings, log, now, store, auth, transport };
+    const context: Context = { settings, log, now, store, auth, invitation: () => transport.invitation() };
 
     const features = createFeatures(context);
     for (const feature of features) started.push(() => feature.stop?.());
     const grpc = await startGrpcServer(
       context,
+      transport,
       gate,
       features.flatMap(({ services = [] }) => services),
     );
@@ -58,6 +60,7 @@ export async function startAggregator(
     transport.grpcPort = grpc.address.port;
     const http = await startHttpServer(
       context,
+      transport,
       gate,
       features.flatMap(({ routes = [] }) => routes),
     );
@@ -87,7 +90,7 @@ export async function startAggregator(
       tls: transport.usesTls(grpc.address),
       version: VERSION,
     });
-    return { grpcAddress: grpc.address, httpAddress: http.address, context, stop };
+    return { grpcAddress: grpc.address, httpAddress: http.address, context, transport, stop };
   } catch (error) {
     await stop();
     throw error;

@@ -1,16 +1,24 @@
-import { poolMonitorRoute } from './adapters/modelarts/pool-monitor.js';
+import { analyticDbRoutes } from './adapters/analyticdb/routes.js';
+import { modelArtsRoutes } from './adapters/modelarts/routes.js';
 import { nomadRoutes } from './adapters/nomad/routes.js';
+import { metricsRoute } from './adapters/prometheus/route.js';
 import { foldTask } from './compaction/fold-task.js';
 import { deriveTask } from './compaction/node-task.js';
 import type { Context, Feature } from './core/context.js';
-import { integrationsFeature } from './features/alerts/feature.js';
+import { alertsFeature } from './features/alerts/feature.js';
+import { allocationsFeature } from './features/allocations/feature.js';
 import { authFeature } from './features/auth/feature.js';
 import { backupFeature } from './features/backup/feature.js';
+import { billingFeature } from './features/billing/feature.js';
+import { devicesFeature } from './features/devices/feature.js';
+import { eventsFeature } from './features/events/feature.js';
 import { groupsFeature } from './features/groups/feature.js';
-import { silentNodesTask } from './features/nodes/silent-nodes.js';
-import { queryServices } from './features/query-services.js';
+import { historyFeature } from './features/history/feature.js';
+import { jobsFeature } from './features/jobs/feature.js';
+import { nodesFeature } from './features/nodes/feature.js';
+import { poolsFeature } from './features/pools/feature.js';
 import { schedulersFeature } from './features/schedulers/feature.js';
-import { storeHealthTask } from './features/status/store-health.js';
+import { statusFeature } from './features/status/feature.js';
 import { ingestFeature } from './ingest/feature.js';
 import { trimTask } from './retention/trim-task.js';
 import { probeRoutes } from './server/probes.js';
@@ -18,19 +26,33 @@ import { webFeature } from './server/web/feature.js';
 
 /** Every part of the aggregator. */
 export function createFeatures(context: Context): Feature[] {
-  const features: Feature[] = [
+  const wayOfReport: Feature[] = [
     ingestFeature(context),
-    {
-      services: queryServices(context),
-      routes: [...probeRoutes(context), ...nomadRoutes(context), poolMonitorRoute(context)],
-      tasks: [foldTask, deriveTask, trimTask, silentNodesTask, storeHealthTask].map((task) => task(context)),
-    },
+    { tasks: [foldTask(context), deriveTask(context), trimTask(context)] },
+  ];
+  const features: Feature[] = [
+    poolsFeature(context),
+    nodesFeature(context),
+    allocationsFeature(context),
+    devicesFeature(context),
+    eventsFeature(context),
+    historyFeature(context),
+    jobsFeature(context),
+    billingFeature(context),
+    statusFeature(context),
     authFeature(context),
     groupsFeature(context),
     schedulersFeature(context),
-    integrationsFeature(context),
+    alertsFeature(context),
     backupFeature(context),
   ];
-  const services = features.flatMap((feature) => feature.services ?? []);
-  return [...features, webFeature(context, services)];
+  const adapters: Feature[] = [
+    { routes: analyticDbRoutes(context) },
+    { routes: modelArtsRoutes(context) },
+    { routes: nomadRoutes(context) },
+    { routes: [metricsRoute(context)] },
+  ];
+  const all = [...wayOfReport, ...features, ...adapters];
+  const services = all.flatMap((feature) => feature.services ?? []);
+  return [...all, { routes: probeRoutes(context) }, webFeature(context, services)];
 }

@@ -9,3 +9,9 @@ export interface Authenticator {
   /** An agent's key that was made without a node belongs to the first one that reports with it. */
   bindToNode(caller: Caller, node: string): Promise<Caller>;
 }
+
+/** The key among a request's headers: ours, ModelArts' or Nomad's way of sending one. */
+export function tokenOf(header: (name: string) => { toString(): string } | undefined): string | undefined {
+  const bearer = /^Bearer\s+(.+)$/i.exec(header('authorization')?.toString() ?? '')?.[1];
+  return bearer ?? (header('x-auth-token') ?? header('x-nomad-token'))?.toString();
+}

@@ -1,5 +1,4 @@
 import type { Logger } from '../../common/log.js';
-import type { Transport } from '../server/transport.js';
 import type { Store } from '../store/store.js';
 import type { Authenticator } from './authentication.js';
 import type { Route } from './route.js';
@@ -14,7 +13,14 @@ export interface Context {
   now: () => number;
   store: Store;
   auth: Authenticator;
-  transport: Transport;
+  invitation(): Invitation;
+}
+
+/** What a new host needs to find this aggregator and to trust it. */
+export interface Invitation {
+  address: string;
+  tls: boolean;
+  caFingerprint: string;
 }
 
 /** Background work. Every aggregator runs it, so it must be leased or harmless to repeat. */

@@ -26,6 +26,8 @@ export interface DuplexListener<Request> {
 
 export interface UnaryHandler<Request, Response> {
   access: Access;
+  /** It changes nothing, so the JSON API also serves it by GET and in batches. */
+  readOnly: boolean;
   unary(request: Request, call: Call): Promise<Response>;
 }
 

@@ -24,7 +24,7 @@ export function ingestFeature(context: Context): Feature {
     services: [
       defineService(IngestServiceDefinition, {
         streamReports: { access: 'report', duplex: (stream, call) => new AgentStream(ingest, stream, call) },
-        checkAgent: { access: 'report', unary: (request, call) => checkAgent(context, request, call) },
+        checkAgent: { access: 'report', readOnly: true, unary: (request, call) => checkAgent(context, request, call) },
       }),
     ],
     tasks: [followNodeStates(context, streams), followFailovers(context, streams)],

@@ -15,14 +15,15 @@ import type { Address } from '../../common/address.js';
 import { ANSWERED_TRAILER, GRPC_STATUS } from '../../common/grpc-status.js';
 import { MIB } from '../../common/units.js';
 import { grpcService } from '../../proto/rpc.js';
+import { tokenOf } from '../core/authentication.js';
 import type { Context } from '../core/context.js';
 import { type Access, authorize, NOBODY } from '../core/permissions.js';
 import type { Call, DuplexHandler, Handler, Service, StreamHandler, UnaryHandler } from '../core/service.js';
-import { tokenOf } from '../features/auth/headers.js';
 import { toPoolstatError } from '../store/errors.js';
 import type { Gate } from './gate.js';
 import { listenForGrpc } from './grpc-sockets.js';
 import { addReflection } from './reflection.js';
+import type { Transport } from './transport.js';
 
 export const MAX_MESSAGE_BYTES = 4 * MIB;
 
@@ -40,7 +41,12 @@ interface Door {
   admitted: (peer: string) => void;
 }
 
-export async function startGrpcServer(context: Context, gate: Gate, services: Service[]): Promise<GrpcListener> {
+export async function startGrpcServer(
+  context: Context,
+  transport: Transport,
+  gate: Gate,
+  services: Service[],
+): Promise<GrpcListener> {
   const server = new Server({
     'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
     'grpc.keepalive_time_ms': 60_000,
@@ -63,7 +69,7 @@ export async function startGrpcServer(context: Context, gate: Gate, services: Se
   addReflection(server);
 
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
-  const sockets = await listenForGrpc(context, (socket) => injector.injectConnection(socket));
+  const sockets = await listenForGrpc(context, transport, (socket) => injector.injectConnection(socket));
   return {
     address: { host: context.settings.grpcListen.host, port: sockets.port },
     setServing,

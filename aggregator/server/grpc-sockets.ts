@@ -5,6 +5,7 @@ import { createServer as createTlsServer } from 'node:tls';
 import { ANSWERED_TRAILER, GRPC_STATUS } from '../../common/grpc-status.js';
 import type { Context } from '../core/context.js';
 import { listenError } from './listen-error.js';
+import type { Transport } from './transport.js';
 
 const TLS_HANDSHAKE_BYTE = 0x16;
 /** A whole fleet reconnects at once after a restart. The kernel lowers this to its own limit. */
@@ -18,9 +19,13 @@ export interface GrpcSockets {
 }
 
 /** Accepts gRPC's connections, so that certificates can change and a connection that shows no key can be closed. */
-export async function listenForGrpc(context: Context, serve: (socket: Socket) => void): Promise<GrpcSockets> {
+export async function listenForGrpc(
+  context: Context,
+  transport: Transport,
+  serve: (socket: Socket) => void,
+): Promise<GrpcSockets> {
   const { grpcListen, authTimeoutMs, noAuth } = context.settings;
-  const accept = context.transport.usesTls(grpcListen) ? overTls(context, serve) : serve;
+  const accept = transport.usesTls(grpcListen) ? overTls(context, transport, serve) : serve;
   const sockets = new Set<Socket>();
   const deadlines = new Map<string, NodeJS.Timeout>();
   const admitted = (peer: string): void => {
@@ -57,7 +62,7 @@ export async function listenForGrpc(context: Context, serve: (socket: Socket) =>
 }
 
 /** A client that speaks plain text is told so, where it would otherwise see only a closed connection. */
-function overTls({ transport, log }: Context, serve: (socket: Socket) => void): (socket: Socket) => void {
+function overTls({ log }: Context, transport: Transport, serve: (socket: Socket) => void): (socket: Socket) => void {
   const secure = createTlsServer({ ...transport.serverOptions(), ALPNProtocols: ['h2'] }, serve);
   secure.on('tlsClientError', ({ message }, socket) => {
     log.debug('a TLS handshake failed', { error: message });

@@ -6,13 +6,15 @@ import type { Address } from '../../common/address.js';
 import { invalid, PoolstatError } from '../../common/errors.js';
 import { formatJson } from '../../common/output.js';
 import { KIB, MIB } from '../../common/units.js';
+import { tokenOf } from '../core/authentication.js';
 import type { Context } from '../core/context.js';
 import { authorize, type Caller, NOBODY, UNRESTRICTED } from '../core/permissions.js';
 import { HTTP_STATUS, type Route } from '../core/route.js';
-import { refuseForeignPages, tokenOf } from '../features/auth/headers.js';
 import { toPoolstatError } from '../store/errors.js';
+import { refuseForeignPages } from './foreign-pages.js';
 import type { Gate } from './gate.js';
 import { listenError } from './listen-error.js';
+import type { Transport } from './transport.js';
 
 /** Longer than the 60 s after which most proxies drop an idle connection. */
 const KEEP_ALIVE_MS = 72_000;
@@ -22,8 +24,13 @@ export interface HttpListener {
   stop(): Promise<void>;
 }
 
-export async function startHttpServer(context: Context, gate: Gate, routes: Route[]): Promise<HttpListener> {
-  const { transport, settings } = context;
+export async function startHttpServer(
+  context: Context,
+  transport: Transport,
+  gate: Gate,
+  routes: Route[],
+): Promise<HttpListener> {
+  const { settings } = context;
   const { httpListen, authTimeoutMs } = settings;
   const options = {
     // AnalyticDB's clients put a whole group definition in the URL.

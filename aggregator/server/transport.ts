@@ -8,9 +8,10 @@ import { invalid, messageOf, PoolstatError } from '../../common/errors.js';
 import type { Logger } from '../../common/log.js';
 import { CA_FILE_NAME, certificatesIn, fingerprintOf, readCertificates, readKeyPair } from '../../common/tls-files.js';
 import { DAY_MS } from '../../common/units.js';
+import type { Invitation } from '../core/context.js';
 import type { AggregatorSettings } from '../core/settings/index.js';
-import { createAuthority, type Identity, issueServerCertificate } from '../features/auth/certificates.js';
 import type { Secrets } from '../features/auth/secrets.js';
+import { createAuthority, type Identity, issueServerCertificate } from './certificates.js';
 
 const AUTHORITY_FILE = 'ca.key';
 const AUTHORITY_LIFE_MS = 30 * 365 * DAY_MS;
@@ -96,8 +97,7 @@ export class Transport {
     }
   }
 
-  /** What a new host needs to find this aggregator and to trust it. */
-  invitation(): { address: string; tls: boolean; caFingerprint: string } {
+  invitation(): Invitation {
     const { advertise, grpcListen } = this.settings;
     const host = advertise[0] ?? (WILDCARDS.includes(grpcListen.host) ? hostname() : grpcListen.host);
     const tls = this.usesTls(grpcListen);

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import type { EventCategory } from '../../common/formats/events.js';
 import { Event } from '../../proto/generated/poolstat/v1/events.js';
 import { encode } from '../../proto/rpc.js';
 import { globalKey, type Shard, type Sharded, shardsOf } from './keys.js';
@@ -24,7 +25,8 @@ const CONDITIONS = globalKey('events:conditions');
 const FEED_LENGTH = 10_000;
 const CHUNK = 1000;
 
-export type EventDraft = Pick<Event, 'category' | 'kind' | 'severity' | 'message'> & Partial<Omit<Event, 'id'>>;
+export type EventDraft = { category: EventCategory } & Pick<Event, 'kind' | 'severity' | 'message'> &
+  Partial<Omit<Event, 'id'>>;
 
 /** Stores a new event, or the end of an open one, and announces it on the scope's feed. */
 export function putEvent(transaction: Transaction, scope: EventScope, event: Event): void {

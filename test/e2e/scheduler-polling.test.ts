@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { readEntries } from '../../aggregator/features/schedulers/entries.js';
+import { readEntries } from '../../aggregator/core/settings/scheduler-entries.js';
 import { EventServiceDefinition } from '../../proto/generated/poolstat/v1/events.js';
 import { SchedulerServiceDefinition as Service } from '../../proto/generated/poolstat/v1/schedulers.js';
 import { temporaryDir } from '../support/cleanup.js';

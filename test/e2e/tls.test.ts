@@ -5,13 +5,13 @@ import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { describe, expect, test } from '@jest/globals';
 import { aggregatorSettings } from '../../aggregator/core/settings/index.js';
+import { Secrets } from '../../aggregator/features/auth/secrets.js';
 import {
   certify,
   createAuthority,
   type Identity,
   issueServerCertificate,
-} from '../../aggregator/features/auth/certificates.js';
-import { Secrets } from '../../aggregator/features/auth/secrets.js';
+} from '../../aggregator/server/certificates.js';
 import { Transport } from '../../aggregator/server/transport.js';
 import { channelTo, connectionSettings } from '../../common/connection.js';
 import { silentLogger } from '../../common/log.js';
@@ -120,9 +120,9 @@ describe("the operator's certificates", () => {
     const [before, after] = [issue(authority), issue(authority)];
     const [tlsCertFile, tlsKeyFile] = filesOf(before);
     const lab = await startKeyedLab({ tlsCertFile, tlsKeyFile });
-    const { grpcAddress, httpAddress, context } = lab.aggregator;
+    const { grpcAddress, httpAddress, transport } = lab.aggregator;
     writeFileSync(tlsCertFile, after.certificate.replaceAll('\n', '\r\n'));
-    context.transport.refresh();
+    transport.refresh();
     expect((await shownAt(grpcAddress, { ca })).toString()).toBe(before.certificate);
     writeFileSync(tlsKeyFile, after.privateKey);
     await eventually(async () => expect((await shownAt(grpcAddress, { ca })).toString()).toBe(after.certificate));

@@ -4,7 +4,7 @@ import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { afterEach, expect, test } from '@jest/globals';
-import { integrationSettings } from '../../aggregator/core/settings/integrations.js';
+import { webhookSettings } from '../../aggregator/core/settings/webhook.js';
 import { type EventScope, feedKey, putEvent } from '../../aggregator/store/events.js';
 import { shardsOf } from '../../aggregator/store/keys.js';
 import { Transaction } from '../../aggregator/store/transaction.js';
@@ -215,7 +215,7 @@ test.each([
 });
 
 test('a URL that may be a secret is refused as an argument, and not repeated', () => {
-  const { webhookUrl, webhookUrlFile } = integrationSettings;
+  const { webhookUrl, webhookUrlFile } = webhookSettings;
   for (const url of ['http://127.0.0.1:1/?key=hush', 'http://a:hush@127.0.0.1:1/']) {
     expect(() => webhookUrl.read(url)).toThrow(/^(?!.*hush).*use --webhook-url-file/);
     expect(() => webhookUrlFile.read(url)).toThrow(/^(?!.*hush).*not the URL/);

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { PoolstatError } from '../../../common/errors.js';
+import { tokenOf } from '../../core/authentication.js';
 import type { Context } from '../../core/context.js';
 import { authorize, type Caller } from '../../core/permissions.js';
 import type { Route } from '../../core/route.js';
 import { onePool } from '../../core/scope.js';
-import { tokenOf } from '../../features/auth/headers.js';
 import type { PoolRecord } from '../../store/pools.js';
 import type { Action } from './action.js';
 import { bindUser, createGroup, modifyGroup, removeGroup, unbindUser } from './changes.js';

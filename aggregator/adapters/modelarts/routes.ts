@@ -4,13 +4,13 @@ import type { Access, Caller } from '../../core/permissions.js';
 import type { Route } from '../../core/route.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { listNodes } from './nodes.js';
+import { poolMonitorRoute } from './pool-monitor.js';
 import { listPools, poolStatistics, runtimeMetrics, showPool } from './pools.js';
 import { modelArtsRoute, poolOfPath, poolsOfPath } from './route.js';
 import { listWorkloads, workloadStatistics } from './workloads.js';
 
 type Answer<Subject> = (subject: Subject, request: FastifyRequest, caller: Caller) => object | Promise<object>;
 
-/** The read calls beside the pool monitor. */
 export function modelArtsRoutes(context: Context): Route[] {
   const ofProject = (path: string, answer: Answer<PoolRecord[]>): Route =>
     modelArtsRoute(context, path, 'read-nodes', async (request, _reply, { caller }) =>
@@ -21,6 +21,7 @@ export function modelArtsRoutes(context: Context): Route[] {
       answer(await poolOfPath(context, request, caller), request, caller),
     );
   return [
+    poolMonitorRoute(context),
     ofProject('/pools', (pools, request) => listPools(context, pools, request)),
     ofProject('/statistics/pools', (pools, request) => poolStatistics(context, pools, request)),
     ofProject('/metrics/runtime/pools', (pools) => runtimeMetrics(context, pools)),

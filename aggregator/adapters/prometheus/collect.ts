@@ -3,14 +3,14 @@ import type { Context } from '../../core/context.js';
 import type { Caller } from '../../core/permissions.js';
 import { nodesOf } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
-import { hasWebhook } from '../../core/settings/integrations.js';
+import { hasWebhook } from '../../core/settings/webhook.js';
 import { groupsOfPool } from '../../features/groups/query.js';
 import { coverageOf } from '../../features/nodes/coverage.js';
 import { type CurrentNode, currentNodes } from '../../features/nodes/current.js';
 import { describeAllocation, describeCell, visibleAllocations } from '../../features/nodes/describe.js';
 import { describePool } from '../../features/pools/pools.js';
 import { isStale, queuesOf, schedulersOf, stateOf } from '../../features/schedulers/current.js';
-import { readPast, windowOf } from '../../features/schedulers/past.js';
+import { readSchedulerPast, windowOf } from '../../features/schedulers/past.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { Exposition, simulatedLabel } from './exposition.js';
 import { AGENT, AGGREGATOR, STORE, WEBHOOK } from './health-families.js';
@@ -78,7 +78,10 @@ async function addSchedulers(out: Exposition, context: Context, pool: string): P
     if (isStale(record, nowMs)) continue;
     for (const queue of queuesOf(record)) out.add(QUEUE, { ...labels, queue: queue.name }, queue);
     const window = windowOf(context, { sinceMs: nowMs - RECENT_MS, untilMs: nowMs }, [record]);
-    const [whole] = await readPast(context, pool, [record], { ...window, stepMs: window.untilMs - window.sinceMs });
+    const [whole] = await readSchedulerPast(context, pool, [record], {
+      ...window,
+      stepMs: window.untilMs - window.sinceMs,
+    });
     for (const recent of whole?.[1] ?? []) out.add(SCHEDULER_RECENT, labels, recent);
   }
 }

@@ -15,7 +15,7 @@ type Value = number | boolean | undefined;
 export type Reading = Value | (readonly [Labels, Value])[];
 
 /** A metric, and how to read it from a pool, a node or whatever else it is about. */
-export interface Family<Subject> {
+export interface MetricFamily<Subject> {
   name: string;
   type: 'gauge' | 'counter';
   help: string;
@@ -26,7 +26,7 @@ export interface Family<Subject> {
 export function families<Subject>(
   prefix: string,
   rows: [name: string, help: string, read: (subject: Subject) => Reading][],
-): Family<Subject>[] {
+): MetricFamily<Subject>[] {
   return rows.map(([name, help, read]) => ({
     name: `${prefix}_${name}`,
     type: name.endsWith('_total') ? 'counter' : 'gauge',
@@ -81,10 +81,10 @@ interface Series {
  * first, sharing their labels' text, and the far larger answer is made only as fast as it is sent.
  */
 export class Exposition {
-  private readonly series = new Map<Family<never>, Series>();
+  private readonly series = new Map<MetricFamily<never>, Series>();
   private readonly details = new Map<string, string>();
 
-  add<Subject>(all: Family<Subject>[], labels: Labels, subject: Subject): void {
+  add<Subject>(all: MetricFamily<Subject>[], labels: Labels, subject: Subject): void {
     const subjectLabels = formatLabels(labels);
     for (const family of all) {
       const reading = family.read(subject);
@@ -119,7 +119,7 @@ export class Exposition {
     yield chunk;
   }
 
-  private push(family: Family<never>, subject: string, detail: string, value: Value): void {
+  private push(family: MetricFamily<never>, subject: string, detail: string, value: Value): void {
     if (!Number.isFinite(Number(value))) return;
     let series = this.series.get(family);
     if (!series) this.series.set(family, (series = { subjects: [], details: [], values: [] }));

@@ -4,14 +4,14 @@ import type { CurrentNode } from '../../features/nodes/current.js';
 import { storeConcerns } from '../../features/status/store-health.js';
 import type { ServerInfo } from '../../store/server-info.js';
 import type { WebhookCounts } from '../../store/webhook.js';
-import { by, families, type Family, flag, type Reading } from './exposition.js';
+import { by, families, type MetricFamily, flag, type Reading } from './exposition.js';
 
 const eachSource =
   (read: (source: SourceHealth) => number) =>
   ({ sample }: CurrentNode): Reading =>
     sample.agent?.sources.map((source) => [{ source: source.name }, read(source)]);
 
-export const AGENT: Family<CurrentNode>[] = families('poolstat_agent', [
+export const AGENT: MetricFamily<CurrentNode>[] = families('poolstat_agent', [
   [
     'reports_total',
     "What became of the agent's reports: accepted, refused, repeated or dropped.",
@@ -34,7 +34,7 @@ export const AGENT: Family<CurrentNode>[] = families('poolstat_agent', [
   ],
 ]);
 
-export const AGGREGATOR: Family<NodeJS.Process>[] = [
+export const AGGREGATOR: MetricFamily<NodeJS.Process>[] = [
   ...families<NodeJS.Process>('poolstat', [
     ['build_info', "The aggregator's version.", () => flag({ version: VERSION })],
   ]),
@@ -53,7 +53,7 @@ export const AGGREGATOR: Family<NodeJS.Process>[] = [
 ];
 
 /** Of a Cluster, the sums; one primary can be full while they look well, so the ratio is that of the fullest. */
-export const STORE: Family<ServerInfo[]>[] = families('poolstat_store', [
+export const STORE: MetricFamily<ServerInfo[]>[] = families('poolstat_store', [
   ['memory_used_bytes', 'Memory in use by Redis.', (servers) => servers.reduce((sum, one) => sum + one.usedBytes, 0)],
   [
     'memory_limit_bytes',
@@ -68,7 +68,7 @@ export const STORE: Family<ServerInfo[]>[] = families('poolstat_store', [
   ['may_evict', "1 if Redis's eviction policy can drop keys.", (servers) => storeConcerns(servers).has('store-evicts')],
 ]);
 
-export const WEBHOOK: Family<WebhookCounts>[] = families('poolstat_webhook', [
+export const WEBHOOK: MetricFamily<WebhookCounts>[] = families('poolstat_webhook', [
   [
     'messages_total',
     "The webhook's messages: delivered, rejected by the receiver, or lost before it came back.",

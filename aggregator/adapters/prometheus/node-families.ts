@@ -5,14 +5,14 @@ import type { FilesystemSample } from '../../../proto/generated/poolstat/v1/repo
 import type { CurrentNode } from '../../features/nodes/current.js';
 import type { DeviceAccount, Holder, Holding } from '../../model/totals/account.js';
 import { hostMemoryUsedBytes } from '../../model/totals/host.js';
-import { by, families, type Family, flag, ratioOf, type Reading } from './exposition.js';
+import { by, families, type MetricFamily, flag, ratioOf, type Reading } from './exposition.js';
 
 const HERTZ_PER_MHZ = 1e6;
 
 const inSeconds = (timeMs: number | undefined): number | undefined => timeMs && timeMs / SECOND_MS;
 
 /** All that a silent node has. */
-export const NODE_STATUS: Family<CurrentNode>[] = families('poolstat_node', [
+export const NODE_STATUS: MetricFamily<CurrentNode>[] = families('poolstat_node', [
   ['up', '1 while its reports arrive on time.', ({ status }) => status === 'ready'],
   [
     'status',
@@ -27,7 +27,7 @@ const eachFilesystem =
   ({ account }: CurrentNode): Reading =>
     account.host.filesystems.map((filesystem) => [{ mountpoint: filesystem.mountpoint }, read(filesystem)]);
 
-export const NODE: Family<CurrentNode>[] = families('poolstat_node', [
+export const NODE: MetricFamily<CurrentNode>[] = families('poolstat_node', [
   [
     'info',
     'What the node runs.',
@@ -81,7 +81,7 @@ export const NODE: Family<CurrentNode>[] = families('poolstat_node', [
 /** It has no holders, so that a device's series cannot name a job, and outlast every job. */
 type Device = Pick<DeviceAccount, 'facts' | 'sample'> & { cell: DeviceCell };
 
-export const DEVICE: Family<Device>[] = families('poolstat_device', [
+export const DEVICE: MetricFamily<Device>[] = families('poolstat_device', [
   [
     'info',
     'Where the device sits, and its driver.',
@@ -125,7 +125,7 @@ const eachHolding =
   ({ holdings }: HeldAllocation): Reading =>
     holdings.map((holding) => [{ device: holding.device.facts.id }, read(holding)]);
 
-export const ALLOCATION: Family<HeldAllocation>[] = families('poolstat_allocation', [
+export const ALLOCATION: MetricFamily<HeldAllocation>[] = families('poolstat_allocation', [
   [
     'info',
     'Whose the allocation is.',

@@ -1,8 +1,8 @@
 import type { Group, PoolBudget } from '../../../proto/generated/poolstat/v1/groups.js';
 import type { Pool } from '../../../proto/generated/poolstat/v1/pools.js';
-import { by, families, type Family, flag } from './exposition.js';
+import { by, families, type MetricFamily, flag } from './exposition.js';
 
-export const POOL: Family<Pool>[] = families('poolstat_pool', [
+export const POOL: MetricFamily<Pool>[] = families('poolstat_pool', [
   ['info', "The pool's identity.", ({ uuid, project }) => flag({ uuid, project })],
   ['nodes', 'Nodes by status.', ({ nodes }) => by('status', { ...nodes })],
   [
@@ -33,7 +33,7 @@ export const POOL: Family<Pool>[] = families('poolstat_pool', [
   ['disk_used_bytes', 'Space in use on those filesystems.', (pool) => pool.hostUsed?.diskBytes],
 ]);
 
-export const POOL_BUDGET: Family<PoolBudget>[] = families('poolstat_pool', [
+export const POOL_BUDGET: MetricFamily<PoolBudget>[] = families('poolstat_pool', [
   ['capacity_acu', 'Compute of all nodes as last known. An ACU is a core and 4 GiB.', (pool) => pool.capacityAcu],
   ['promised_acu', "Compute promised to the pool's groups.", (pool) => pool.promisedAcu],
   ['promised_devices', "Devices promised to the pool's groups.", (pool) => pool.promisedDevices],
@@ -41,7 +41,7 @@ export const POOL_BUDGET: Family<PoolBudget>[] = families('poolstat_pool', [
 
 const isOver = ({ overages }: Group, kind: string): boolean => overages.some((event) => event.kind === kind);
 
-export const GROUP: Family<Group>[] = families('poolstat_group', [
+export const GROUP: MetricFamily<Group>[] = families('poolstat_group', [
   ['min_acu', 'Compute that the group can count on.', (group) => group.minAcu],
   ['max_acu', 'Compute that the group may have.', (group) => group.maxAcu],
   ['budget_devices', 'Devices that the group may hold now.', (group) => group.deviceBudget],

@@ -3,7 +3,7 @@ import type { Backlog, QueueState, SchedulerState } from '../../../proto/generat
 import { MEASURES } from '../../features/schedulers/latency.js';
 import type { NamedStretch } from '../../features/schedulers/past.js';
 import { latencyIn } from '../../features/schedulers/queries.js';
-import { by, families, type Family, flag, ratioOf, type Reading } from './exposition.js';
+import { by, families, type MetricFamily, flag, ratioOf, type Reading } from './exposition.js';
 
 const STATISTICS = ['p50', 'p90', 'p99', 'mean'] as const;
 
@@ -12,7 +12,7 @@ function jobsByState({ pendingJobs, queuedJobs, runningJobs, unknownJobs }: Part
 }
 
 /** A stale scheduler's state has no figures. */
-export const SCHEDULER: Family<SchedulerState>[] = families('poolstat_scheduler', [
+export const SCHEDULER: MetricFamily<SchedulerState>[] = families('poolstat_scheduler', [
   ['status', 'Its kind, and its status: ok, degraded, down or stale.', ({ kind, status }) => flag({ kind, status })],
   ['instances', 'Replicas that are up.', (state) => state.instances],
   ['leader_cpu_used_cores', 'CPU in use by its leader.', (state) => state.leaderCpuCores],
@@ -21,7 +21,7 @@ export const SCHEDULER: Family<SchedulerState>[] = families('poolstat_scheduler'
   ['pending_pods', 'Pods with no node yet.', ({ backlog }) => backlog?.pendingPods],
 ]);
 
-export const SCHEDULER_RECENT: Family<NamedStretch>[] = families('poolstat_scheduler', [
+export const SCHEDULER_RECENT: MetricFamily<NamedStretch>[] = families('poolstat_scheduler', [
   ['pods_per_second', 'Pods scheduled, over the last 5 minutes.', (recent) => scaleKnown(recent.podsPerMinute, 1 / 60)],
   ['jobs_per_second', 'Jobs scheduled, over the last 5 minutes.', (recent) => scaleKnown(recent.jobsPerMinute, 1 / 60)],
   [
@@ -35,7 +35,7 @@ export const SCHEDULER_RECENT: Family<NamedStretch>[] = families('poolstat_sched
   ],
 ]);
 
-export const QUEUE: Family<QueueState>[] = families<QueueState>('poolstat_scheduler_queue', [
+export const QUEUE: MetricFamily<QueueState>[] = families<QueueState>('poolstat_scheduler_queue', [
   ['jobs', "A queue's unfinished jobs by state.", jobsByState],
   ['pending_pods', 'Its pods with no node yet.', (queue) => queue.pendingPods],
   ['share_ratio', 'What it has over what it deserves.', (queue) => ratioOf(queue.sharePercent)],

@@ -1,5 +1,5 @@
 import { value } from '../../../common/setting-types.js';
-import { checkTimeZone } from '../../features/groups/wall-clock.js';
+import { checkTimeZone } from '../../model/wall-clock.js';
 
 export const groupSettings = {
   gpuPlanTimeZone: value('ZONE', "the time zone of the groups' GPU time plans", 'UTC', checkTimeZone),

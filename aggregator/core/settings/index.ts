@@ -5,8 +5,8 @@ import { asAddress, asText, type SettingsOf, value } from '../../../common/setti
 import { retentionSettings, storeSettings } from '../../store/settings.js';
 import { authSettings } from './auth.js';
 import { groupSettings } from './groups.js';
-import { integrationSettings } from './integrations.js';
 import { schedulerSettings } from './schedulers.js';
+import { webhookSettings } from './webhook.js';
 
 export const aggregatorSettings = {
   grpcListen: value('HOST:PORT', 'where gRPC listens', `127.0.0.1:${DEFAULT_GRPC_PORT}`, asAddress(DEFAULT_GRPC_PORT)),
@@ -17,7 +17,7 @@ export const aggregatorSettings = {
   ...retentionSettings,
   ...groupSettings,
   ...schedulerSettings,
-  ...integrationSettings,
+  ...webhookSettings,
   ...logSettings,
 };
 

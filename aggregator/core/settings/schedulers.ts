@@ -1,7 +1,7 @@
 import { checkPoolName } from '../../../common/names.js';
 import { asDurationMs, list, section, value } from '../../../common/setting-types.js';
 import { HOUR_MS, MINUTE_MS } from '../../../common/units.js';
-import { asHttpUrl, readEntries } from '../../features/schedulers/entries.js';
+import { asHttpUrl, readEntries } from './scheduler-entries.js';
 
 export const schedulerSettings = {
   schedulerMetrics: list('URL', 'the metrics of one replica of Volcano, kube-scheduler, Nomad or Slurm', asHttpUrl),

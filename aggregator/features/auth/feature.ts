@@ -2,36 +2,31 @@ import { isTokenId } from '../../../common/tokens.js';
 import { HOUR_MS } from '../../../common/units.js';
 import { KeyServiceDefinition } from '../../../proto/generated/poolstat/v1/keys.js';
 import type { Context, Feature, Task } from '../../core/context.js';
+import { handlersOn } from '../../core/handlers.js';
 import { defineService } from '../../core/service.js';
 import { restoreAdminKey } from './admin-key.js';
+import { createKey, forgetEndedKeys, listKeys, revokeKey } from './api-keys.js';
 import { createJoinToken, forgetExpiredJoinTokens, join, listJoinTokens, revokeJoinToken } from './join.js';
-import { createKey, forgetEndedKeys, listKeys, revokeKey } from './keys.js';
 
 export function authFeature(context: Context): Feature {
   const { store, settings, now } = context;
+  const { reads, changes } = handlersOn(context);
   const service = defineService(KeyServiceDefinition, {
-    createKey: { access: 'admin', unary: (request, { caller }) => createKey(context, request, caller) },
-    listKeys: { access: 'admin', unary: (request, { caller }) => listKeys(context, request, caller) },
-    revokeKey: {
-      access: 'admin',
-      async unary({ id }, { caller }) {
-        if (!isTokenId('pj', id)) return revokeKey(context, id, caller);
-        await revokeJoinToken(context, id, caller);
-        return { key: undefined };
-      },
-    },
-    createJoinToken: {
-      access: 'admin',
-      unary: async (request, { caller }) => ({
-        ...(await createJoinToken(context, request, caller)),
-        ...context.transport.invitation(),
-      }),
-    },
-    listJoinTokens: {
-      access: 'admin',
-      unary: async (_request, { caller }) => ({ joinTokens: await listJoinTokens(context, caller) }),
-    },
-    join: { access: 'open', unary: (request, { peer }) => join(context, request, peer) },
+    createKey: changes('admin', (_context, request, { caller }) => createKey(context, request, caller)),
+    listKeys: reads('admin', (_context, request, { caller }) => listKeys(context, request, caller)),
+    revokeKey: changes('admin', async (_context, { id }, { caller }) => {
+      if (!isTokenId('pj', id)) return revokeKey(context, id, caller);
+      await revokeJoinToken(context, id, caller);
+      return { key: undefined };
+    }),
+    createJoinToken: changes('admin', async (_context, request, { caller }) => ({
+      ...(await createJoinToken(context, request, caller)),
+      ...context.invitation(),
+    })),
+    listJoinTokens: reads('admin', async (_context, _request, { caller }) => ({
+      joinTokens: await listJoinTokens(context, caller),
+    })),
+    join: changes('open', (_context, request, { peer }) => join(context, request, peer)),
   });
   const trim: Task = {
     name: 'trim-keys',

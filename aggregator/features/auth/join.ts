@@ -16,8 +16,8 @@ import type { KeyRecord } from '../../store/api-keys.js';
 import type { NodeRecord } from '../../store/directory.js';
 import type { JoinTokenRecord } from '../../store/join-tokens.js';
 import { shardOf } from '../../store/keys.js';
+import { checkRoom, checkTtl, poolWithin, recordChange, revokeKeysOfNode } from './api-keys.js';
 import { endOf, unauthenticated } from './authenticator.js';
-import { checkRoom, checkTtl, poolWithin, recordChange, revokeKeysOfNode } from './keys.js';
 
 const MAX_USES = 1_000_000;
 const MAX_TOKENS = 10_000;

@@ -6,45 +6,37 @@ import {
   CreateBackupResponse,
 } from '../../../proto/generated/poolstat/v1/backup.js';
 import type { Context, Feature } from '../../core/context.js';
+import { handlersOn } from '../../core/handlers.js';
 import { authorizeAllPools } from '../../core/permissions.js';
 import { type Call, defineService } from '../../core/service.js';
 import { STORE_FORMAT } from '../../store/store.js';
 import { CHUNK_FORMAT, ChunkBuilder, openChunk } from './chunks.js';
 
 export function backupFeature(context: Context): Feature {
-  const { store } = context;
+  const { changes, streams } = handlersOn(context);
   const service = defineService(BackupServiceDefinition, {
-    createBackup: { access: 'admin', stream: (_request, call) => createBackup(context, call) },
-    beginRestore: {
-      access: 'admin',
-      async unary({ header, replace }, { caller }) {
-        authorizeAllPools(caller);
-        checkHeader(header);
-        return { restoreId: await store.backups.beginRestore(replace) };
-      },
-    },
-    restoreChunk: {
-      access: 'admin',
-      async unary({ restoreId, position, chunk }, { caller }) {
-        authorizeAllPools(caller);
-        await store.backups.restoreEntries(restoreId, position, await openChunk(chunk));
-        return {};
-      },
-    },
-    finishRestore: {
-      access: 'admin',
-      async unary({ restoreId, chunks }, call) {
-        authorizeAllPools(call.caller);
-        await store.backups.finishRestore(restoreId, chunks);
-        await record(context, call, 'backup-restored', 'the store was restored from a backup');
-        return { pools: (await store.pools.live()).length, nodes: (await store.directory.all()).size };
-      },
-    },
+    createBackup: streams('admin', createBackup),
+    beginRestore: changes('admin', async ({ store }, { header, replace }, { caller }) => {
+      authorizeAllPools(caller);
+      checkHeader(header);
+      return { restoreId: await store.backups.beginRestore(replace) };
+    }),
+    restoreChunk: changes('admin', async ({ store }, { restoreId, position, chunk }, { caller }) => {
+      authorizeAllPools(caller);
+      await store.backups.restoreEntries(restoreId, position, await openChunk(chunk));
+      return {};
+    }),
+    finishRestore: changes('admin', async ({ store }, { restoreId, chunks }, call) => {
+      authorizeAllPools(call.caller);
+      await store.backups.finishRestore(restoreId, chunks);
+      await record(context, call, 'backup-restored', 'the store was restored from a backup');
+      return { pools: (await store.pools.live()).length, nodes: (await store.directory.all()).size };
+    }),
   });
   return { services: [service] };
 }
 
-async function* createBackup(context: Context, call: Call): AsyncGenerator<CreateBackupResponse> {
+async function* createBackup(context: Context, _request: unknown, call: Call): AsyncGenerator<CreateBackupResponse> {
   authorizeAllPools(call.caller);
   const parts = await context.store.backups.parts();
   const partsTotal = parts.length;

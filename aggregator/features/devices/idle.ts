@@ -10,9 +10,9 @@ import { seesNamespace } from '../../core/permissions.js';
 import { nodesInScope } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { priceAt } from '../../model/prices.js';
-import { deriveNode } from '../jobs/records.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { currentNodes } from '../nodes/current.js';
+import { deriveNode } from '../nodes/derive-node.js';
 
 export async function listIdleHolders(
   context: Context,

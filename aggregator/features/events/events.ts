@@ -1,4 +1,5 @@
 import { oneOf } from '../../../common/errors.js';
+import { EVENT_CATEGORIES, SEVERITIES, severityRank } from '../../../common/formats/events.js';
 import { DAY_MS } from '../../../common/units.js';
 import type { Event, ListEventsRequest, ListEventsResponse } from '../../../proto/generated/poolstat/v1/events.js';
 import type { Context } from '../../core/context.js';
@@ -9,9 +10,6 @@ import type { Call } from '../../core/service.js';
 import { eventScopes } from '../../store/events.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { coverageOf } from '../nodes/coverage.js';
-
-const SEVERITIES = ['info', 'warning', 'critical'];
-const CATEGORIES = ['fault', 'node', 'gap', 'overage', 'scheduler', 'store', 'admin'];
 
 /** The events of some pools, and those of no pool, that overlap a range, as the caller may see them. */
 export async function eventsIn(
@@ -43,8 +41,8 @@ export async function listEvents(
   const pools = await poolsInScope(context, caller, request.pool);
   const range = rangeOf(request, context.now(), DAY_MS);
   const node = request.node && (await findNode(context, caller, request.node)).record.name;
-  const category = request.category && oneOf('category', request.category, CATEGORIES);
-  const least = request.severity ? SEVERITIES.indexOf(oneOf('severity', request.severity, SEVERITIES)) : -1;
+  const category = request.category && oneOf('category', request.category, EVENT_CATEGORIES);
+  const least = request.severity ? severityRank(oneOf('severity', request.severity, SEVERITIES)) : -1;
   const events = await eventsIn(
     context,
     caller,
@@ -55,7 +53,7 @@ export async function listEvents(
       (!request.pool || event.pool === '' || event.pool === pools[0]!.name) &&
       (!node || event.node === node) &&
       (!category || event.category === category) &&
-      SEVERITIES.indexOf(event.severity) >= least,
+      severityRank(event.severity) >= least,
   );
   const { page, nextPageToken } = pageOf(events, request, ({ startMs, id }) => latestFirst(startMs, id));
   return { events: page, nextPageToken, coverage: await coverageOf(context, pools) };

@@ -75,7 +75,7 @@ export async function editGroups(
     const changed =
       action === 'update' ? `: ${[...new Set(fields.map(({ path }) => /^\w+/.exec(path)![0]))].join(', ')}` : '';
     const message = `group ${name} of pool ${pool.name} was ${PAST_TENSE[action]}${changed}`;
-    const event = { category: 'admin', kind: `group-${PAST_TENSE[action]}`, severity: 'info', message };
+    const event = { category: 'admin' as const, kind: `group-${PAST_TENSE[action]}`, severity: 'info', message };
     await store.events.record({ ...event, pool: pool.name, group: name, actor: caller.id }, now());
   }
   return { pool: pool.name, changes, warnings, revision, dryRun };

@@ -14,9 +14,10 @@ import {
   type ListGroupsResponse,
 } from '../../../proto/generated/poolstat/v1/groups.js';
 import type { Context } from '../../core/context.js';
+import { handlersOn } from '../../core/handlers.js';
 import type { Caller } from '../../core/permissions.js';
 import { onePool, poolsInScope, rangeOf } from '../../core/scope.js';
-import { defineService, type Service } from '../../core/service.js';
+import { type Call, defineService, type Service } from '../../core/service.js';
 import { DEFAULT_GROUP } from '../../model/policy.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { timePlanOf } from './budget.js';
@@ -29,16 +30,17 @@ import { groupsOfPool } from './query.js';
 import { groupNamed, type StoredGroup, storedGroups, withDefault } from './stored.js';
 
 export function groupService(context: Context): Service {
+  const { reads, changes } = handlersOn(context);
   return defineService(GroupServiceDefinition, {
-    listGroups: { access: 'read-nodes', unary: (request, { caller }) => listGroups(context, caller, request) },
-    getGroup: { access: 'read-nodes', unary: (request, { caller }) => getGroup(context, caller, request) },
-    applyGroups: { access: 'admin', unary: (request, { caller }) => applyGroups(context, caller, request) },
-    exportGroups: { access: 'read-all', unary: (request, { caller }) => exportGroups(context, caller, request) },
-    deleteGroup: { access: 'admin', unary: (request, { caller }) => deleteGroup(context, caller, request) },
+    listGroups: reads('read-nodes', listGroups),
+    getGroup: reads('read-nodes', getGroup),
+    applyGroups: changes('admin', applyGroups),
+    exportGroups: reads('read-all', exportGroups),
+    deleteGroup: changes('admin', (_context, request, { caller }) => deleteGroup(context, caller, request)),
   });
 }
 
-async function listGroups(context: Context, caller: Caller, request: ListGroupsRequest): Promise<ListGroupsResponse> {
+async function listGroups(context: Context, request: ListGroupsRequest, { caller }: Call): Promise<ListGroupsResponse> {
   const pools = await poolsInScope(context, caller, request.pool);
   const response: ListGroupsResponse = { groups: [], pools: [], coverage: await coverageOf(context, pools) };
   for (const pool of pools) {
@@ -49,7 +51,7 @@ async function listGroups(context: Context, caller: Caller, request: ListGroupsR
   return response;
 }
 
-async function getGroup(context: Context, caller: Caller, request: GetGroupRequest): Promise<GetGroupResponse> {
+async function getGroup(context: Context, request: GetGroupRequest, { caller }: Call): Promise<GetGroupResponse> {
   if (request.name === '') throw invalid('name a group');
   const { sinceMs, untilMs } = rangeOf(request, context.now() + DAY_MS, 2 * DAY_MS);
   const pool = await onePool(context, caller, request.pool);
@@ -79,8 +81,8 @@ function readRequest({ groups, document, documentName, prune }: ApplyGroupsReque
 
 async function applyGroups(
   context: Context,
-  caller: Caller,
   request: ApplyGroupsRequest,
+  { caller }: Call,
 ): Promise<ApplyGroupsResponse> {
   const document = readRequest(request);
   const pool = await onePool(context, caller, request.pool || (document.pool ?? ''));
@@ -100,8 +102,8 @@ async function applyGroups(
 
 async function exportGroups(
   context: Context,
-  caller: Caller,
   request: ExportGroupsRequest,
+  { caller }: Call,
 ): Promise<ExportGroupsResponse> {
   const format = oneOf('format', request.format || 'yaml', ['yaml', 'json'] as const);
   const pool = await onePool(context, caller, request.pool);

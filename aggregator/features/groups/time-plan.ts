@@ -1,8 +1,8 @@
 import { MINUTE_MS } from '../../../common/units.js';
 import type { GpuWindow } from '../../../proto/generated/poolstat/v1/groups.js';
+import { momentOf, wallClockAt } from '../../model/wall-clock.js';
 import { parseCron, type Schedule } from './cron.js';
 import type { PlanRule } from './definition.js';
-import { momentOf, wallClockAt } from './wall-clock.js';
 
 /** Rules that cover each other's gaps never change anything, so the search for a change must give up. */
 const MAX_STEPS_WITHOUT_CHANGE = 200;

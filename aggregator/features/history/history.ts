@@ -20,10 +20,10 @@ import { shardOf } from '../../store/keys.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { eventsIn } from '../events/events.js';
 import { outlineSeries } from '../jobs/jobs.js';
-import { accountsInShard, searchAccounts, toAllocationRecord } from '../jobs/records.js';
+import { allocationsInShard, searchAllocations, toAllocationRecord } from '../jobs/records.js';
 import { coverageOf, coverageOfNode } from '../nodes/coverage.js';
 import { currentNode } from '../nodes/current.js';
-import { readPast, resolutionFor, stepSecondsOf, toSeries } from './past.js';
+import { readNodePast, resolutionFor, stepSecondsOf, toSeries } from '../nodes/past.js';
 
 const SERIES_NAMES = [...new Set([...NODE_COLUMNS, ...DEVICE_COLUMNS].map(({ name }) => name))];
 
@@ -45,7 +45,7 @@ export async function getNodeHistory(
   const { record, account, status } = await currentNode(context, await findNode(context, caller, request.node));
   const resolution = resolutionFor(context, range);
   const pools = await poolsOfNode(context, caller, record);
-  const pasts = await Promise.all(pools.map((pool) => readPast(context, pool, record.name, resolution, range)));
+  const pasts = await Promise.all(pools.map((pool) => readNodePast(context, pool, record.name, resolution, range)));
 
   let deviceIds = [...new Set(pasts.flatMap((past) => past.deviceIds))];
   if (request.device !== '') {
@@ -54,8 +54,8 @@ export async function getNodeHistory(
     if (deviceIds.length === 0) throw notFound(`device on ${record.name} with the id or index`, request.device);
   }
   const devices = deviceIds.map((deviceId) => {
-    const parts = pasts.flatMap(({ moments, deviceIds: ids }) =>
-      ids.includes(deviceId) ? { moments, entity: ids.indexOf(deviceId) + 1 } : [],
+    const parts = pasts.flatMap(({ rows, deviceIds: ids }) =>
+      ids.includes(deviceId) ? { rows, entity: ids.indexOf(deviceId) + 1 } : [],
     );
     return { deviceId, series: toSeries(parts, DEVICE_COLUMNS, request.names) };
   });
@@ -63,13 +63,13 @@ export async function getNodeHistory(
     node: record.name,
     resolution,
     stepSeconds: stepSecondsOf(
-      pasts.flatMap(({ moments }) => moments),
+      pasts.flatMap(({ rows }) => rows),
       record.intervalMs,
     ),
     series: request.device
       ? []
       : toSeries(
-          pasts.map(({ moments }) => ({ moments, entity: NODE_ENTITY })),
+          pasts.map(({ rows }) => ({ rows, entity: NODE_ENTITY })),
           NODE_COLUMNS,
           request.names,
         ),
@@ -86,7 +86,7 @@ export async function getAllocationHistory(
   const { id } = request;
   if (id === '') throw invalid("give an allocation's id");
   const inScope = await poolsInScope(context, caller, request.pool);
-  const found = (await searchAccounts(context, caller, inScope, id, 'prefix')).filter(({ ledger }) =>
+  const found = (await searchAllocations(context, caller, inScope, id, 'prefix')).filter(({ ledger }) =>
     ledger.id.startsWith(id),
   );
   const exact = found.filter(({ ledger }) => ledger.id === id);
@@ -95,22 +95,22 @@ export async function getAllocationHistory(
   if (distinct.size > 1) throw ambiguous('allocation', id, [...distinct]);
   // A container or a unit can run more than once under one id: take the latest run that began by the range's end.
   const runs = matches.sort((a, b) => b.ledger.startMs - a.ledger.startMs);
-  const account = runs.find(({ ledger }) => ledger.startMs <= (request.untilMs ?? Infinity)) ?? runs.at(-1);
-  if (!account) throw notFound('allocation', id);
+  const run = runs.find(({ ledger }) => ledger.startMs <= (request.untilMs ?? Infinity)) ?? runs.at(-1);
+  if (!run) throw notFound('allocation', id);
 
-  const { ledger } = account;
+  const { ledger } = run;
   const asked = rangeOf(
     { sinceMs: request.sinceMs ?? 0, untilMs: request.untilMs ?? Math.max(ledger.endMs, context.now()) },
     0,
     0,
   );
   const range = { sinceMs: Math.max(asked.sinceMs, ledger.startMs), untilMs: Math.min(asked.untilMs, ledger.endMs) };
-  const pool = inScope.find(({ name }) => name === account.pool)!;
-  const answer = { allocation: toAllocationRecord(account), coverage: await coverageOf(context, [pool]) };
+  const pool = inScope.find(({ name }) => name === run.pool)!;
+  const answer = { allocation: toAllocationRecord(run), coverage: await coverageOf(context, [pool]) };
   if (resolutionFor(context, range) === 'raw') {
-    const { moments } = await readPast(context, pool, ledger.node, 'raw', range);
-    const series = toSeries([{ moments, entity: ledger.id }], ALLOCATION_COLUMNS);
-    return { ...answer, resolution: 'raw', stepSeconds: stepSecondsOf(moments, ledger.stepMs), series };
+    const { rows } = await readNodePast(context, pool, ledger.node, 'raw', range);
+    const series = toSeries([{ rows, entity: ledger.id }], ALLOCATION_COLUMNS);
+    return { ...answer, resolution: 'raw', stepSeconds: stepSecondsOf(rows, ledger.stepMs), series };
   }
   const series = [
     outlineSeries('cpuCores', ledger, ledger.millicores, 0.001),
@@ -138,8 +138,8 @@ export async function getTimeline(
 
   const allocations: AllocationRecord[] = [];
   for (const pool of pools) {
-    for await (const accounts of accountsInShard(context, caller, shardOf(pool, node), range, node)) {
-      allocations.push(...accounts.map(toAllocationRecord));
+    for await (const records of allocationsInShard(context, caller, shardOf(pool, node), range, node)) {
+      allocations.push(...records.map(toAllocationRecord));
     }
   }
   const events = await eventsIn(context, caller, pools, range, (event) => event.node === node);

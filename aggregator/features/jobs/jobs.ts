@@ -25,14 +25,14 @@ import { toDeviceHours, toLedgerTotals } from '../billing/ledger-totals.js';
 import { eventsIn } from '../events/events.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { advise, findOutliers } from './insight.js';
-import { type Account, accountsInShard, searchAccounts, toAllocationRecord } from './records.js';
+import { allocationsInShard, type RecordedAllocation, searchAllocations, toAllocationRecord } from './records.js';
 
 const EXPORT_ALLOCATIONS_PER_MESSAGE = 1000;
 /** A job is in the first of these that any of its allocations is in. */
 const STATES = ['running', 'unknown', 'finished'] as const;
 
 const jobIdOf = ({ jobId, id }: AllocationLedger): string => jobId || id;
-const jobKey = ({ pool, ledger }: Account): string =>
+const jobKey = ({ pool, ledger }: RecordedAllocation): string =>
   JSON.stringify([pool, ledger.runtime, ledger.namespace, jobIdOf(ledger)]);
 
 /** Adds up a job's allocations without keeping them. */
@@ -48,7 +48,7 @@ class JobSummary {
     | (Pick<Job, 'id' | 'name' | 'pool' | 'runtime' | 'namespace' | 'owner' | 'group' | 'queue'> & { endMs: number })
     | undefined;
 
-  add({ pool, state, ledger }: Account): this {
+  add({ pool, state, ledger }: RecordedAllocation): this {
     const { runtime, namespace, owner, group, queue, endMs, node } = ledger;
     addInto(this.sums, ledger.sums);
     this.nodes.add(node);
@@ -100,10 +100,10 @@ export async function listJobs(
   const range = rangeOf(request, context.now(), DAY_MS);
   const summaries = new Map<string, JobSummary>();
   for (const shard of pools.flatMap(shardsOf)) {
-    for await (const accounts of accountsInShard(context, caller, shard, range)) {
+    for await (const records of allocationsInShard(context, caller, shard, range)) {
       signal.throwIfAborted();
-      for (const account of accounts)
-        summaries.set(jobKey(account), (summaries.get(jobKey(account)) ?? new JobSummary()).add(account));
+      for (const record of records)
+        summaries.set(jobKey(record), (summaries.get(jobKey(record)) ?? new JobSummary()).add(record));
     }
   }
   const jobs = [...summaries]
@@ -121,13 +121,13 @@ export async function* exportAllocations(
   const range = rangeOf(request, context.now(), DAY_MS);
   const shards = (await poolsInScope(context, caller, request.pool)).flatMap(shardsOf);
   for (const [done, shard] of shards.entries()) {
-    for await (const accounts of accountsInShard(context, caller, shard, range)) {
+    for await (const records of allocationsInShard(context, caller, shard, range)) {
       do
         yield {
-          allocations: accounts.splice(0, EXPORT_ALLOCATIONS_PER_MESSAGE).map(toAllocationRecord),
+          allocations: records.splice(0, EXPORT_ALLOCATIONS_PER_MESSAGE).map(toAllocationRecord),
           progress: done / shards.length,
         };
-      while (accounts.length > 0);
+      while (records.length > 0);
     }
   }
   yield { allocations: [], progress: 1 };
@@ -139,18 +139,18 @@ async function findJob(
   caller: Caller,
   pools: PoolRecord[],
   { id, namespace }: GetJobRequest,
-): Promise<Account[]> {
+): Promise<RecordedAllocation[]> {
   if (id === '') throw invalid("give a job's id or name");
-  const search = async (text: string, match: 'exact' | 'prefix'): Promise<Account[]> =>
-    (await searchAccounts(context, caller, pools, text, match)).filter(
+  const search = async (text: string, match: 'exact' | 'prefix'): Promise<RecordedAllocation[]> =>
+    (await searchAllocations(context, caller, pools, text, match)).filter(
       ({ ledger }) => !namespace || ledger.namespace === namespace,
     );
   const exact = await search(id, 'exact');
   const byId = exact.filter(({ ledger }) => ledger.jobId === id || ledger.id === id);
   const matches = byId.length > 0 ? byId : exact.length > 0 ? exact : await search(id, 'prefix');
-  const jobs = new Map(matches.map((account) => [jobKey(account), account]));
+  const jobs = new Map(matches.map((record) => [jobKey(record), record]));
   if (jobs.size > 1) {
-    const name = ({ pool, ledger }: Account): string =>
+    const name = ({ pool, ledger }: RecordedAllocation): string =>
       `${jobIdOf(ledger)} (pool ${pool}, namespace ${ledger.namespace || 'none'})`;
     throw ambiguous('job', id, [...jobs.values()].map(name));
   }
@@ -158,7 +158,7 @@ async function findJob(
   if (!found) throw notFound('job', id);
   const all = jobIdOf(found.ledger) === id ? exact : await search(jobIdOf(found.ledger), 'exact');
   return all
-    .filter((account) => jobKey(account) === jobKey(found))
+    .filter((record) => jobKey(record) === jobKey(found))
     .sort(
       (a, b) =>
         compareText(a.ledger.node, b.ledger.node) ||
@@ -169,13 +169,13 @@ async function findJob(
 
 export async function getJob(context: Context, request: GetJobRequest, { caller }: Call): Promise<GetJobResponse> {
   const inScope = await poolsInScope(context, caller, request.pool);
-  const accounts = await findJob(context, caller, inScope, request);
-  if (accounts.length === 0) throw notFound('job', request.id);
-  const job = accounts.reduce((summary, account) => summary.add(account), new JobSummary()).toJob();
+  const records = await findJob(context, caller, inScope, request);
+  if (records.length === 0) throw notFound('job', request.id);
+  const job = records.reduce((summary, record) => summary.add(record), new JobSummary()).toJob();
   const pools = inScope.filter(({ name }) => name === job.pool);
-  const ledgers = accounts.map(({ ledger }) => ledger);
+  const ledgers = records.map(({ ledger }) => ledger);
   const faults = await eventsIn(context, caller, pools, { sinceMs: job.startMs, untilMs: Infinity }, (event) =>
-    accounts.some(
+    records.some(
       ({ ledger: { id: allocationId, node, startMs, endMs, devices }, state }) =>
         ['fault', 'node'].includes(event.category) &&
         event.node === node &&
@@ -187,7 +187,7 @@ export async function getJob(context: Context, request: GetJobRequest, { caller 
   const devices = ledgers.flatMap(devicesOf);
   return {
     job,
-    allocations: accounts.map(toAllocationRecord),
+    allocations: records.map(toAllocationRecord),
     devices,
     faults: faults.sort((a, b) => a.startMs - b.startMs),
     outliers: findOutliers(devices),

@@ -4,15 +4,15 @@ import type { AllocationRecord } from '../../../proto/generated/poolstat/v1/jobs
 import type { Context } from '../../core/context.js';
 import { type Caller, seesNamespace } from '../../core/permissions.js';
 import type { Range } from '../../core/scope.js';
-import { type Derivation, derive } from '../../model/compact.js';
+import { derive } from '../../model/compact.js';
 import type { AllocationLedger } from '../../model/ledger/allocation-ledger.js';
 import { statusOf } from '../../model/node-status.js';
-import { type Shard, shardOf, shardsOf } from '../../store/keys.js';
+import { type Shard, shardsOf } from '../../store/keys.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { toLedgerTotals } from '../billing/ledger-totals.js';
 
-/** An allocation's account, wherever it was found. */
-export interface Account {
+/** An allocation's ledger, with its pool and whether it still runs. */
+export interface RecordedAllocation {
   pool: string;
   state: 'running' | 'finished' | 'unknown';
   ledger: AllocationLedger;
@@ -21,22 +21,10 @@ export interface Account {
 const NODES_PER_READ = 25;
 const MAX_MATCHES_PER_SHARD = { exact: 20_000, prefix: 200 };
 
-/** A node's stored state with the reports not yet derived taken in, as far as `untilMs`. */
-export async function deriveNode(
-  { store }: Context,
-  pool: PoolRecord,
-  node: string,
-  parts: 'ledger' | 'history',
-  untilMs?: number,
-): Promise<Derivation> {
-  const [tail] = await store.derived.tails(shardOf(pool, node), [node], { untilMs });
-  return derive(tail!, await store.policies.history(pool.name), parts);
-}
-
 /** The allocations of some nodes that are not yet in the stored set of finished ones. */
-async function unsettled({ store, now }: Context, shard: Shard, nodes: string[]): Promise<Account[]> {
+async function unsettled({ store, now }: Context, shard: Shard, nodes: string[]): Promise<RecordedAllocation[]> {
   const [policies, directory] = await Promise.all([store.policies.history(shard.pool), store.directory.all()]);
-  const accounts: Account[] = [];
+  const records: RecordedAllocation[] = [];
   for (let at = 0; at < nodes.length; at += NODES_PER_READ) {
     for (const tail of await store.derived.tails(shard, nodes.slice(at, at + NODES_PER_READ))) {
       const { ledger: writer, throughMs } = derive(tail, policies, 'ledger');
@@ -47,12 +35,12 @@ async function unsettled({ store, now }: Context, shard: Shard, nodes: string[])
         : statusOf(now() - throughMs, record.intervalMs) === 'down'
           ? 'unknown'
           : 'running';
-      for (const ledger of writer.running) accounts.push({ pool: shard.pool, state, ledger });
-      for (const ledger of writer.finished) accounts.push({ pool: shard.pool, state: 'finished', ledger });
+      for (const ledger of writer.running) records.push({ pool: shard.pool, state, ledger });
+      for (const ledger of writer.finished) records.push({ pool: shard.pool, state: 'finished', ledger });
       await yieldTurn();
     }
   }
-  return accounts;
+  return records;
 }
 
 const identity = ({ node, id, startMs }: AllocationLedger): string => `${node} ${startMs} ${id}`;
@@ -61,14 +49,14 @@ const identity = ({ node, id, startMs }: AllocationLedger): string => `${node} $
  * The allocations of one shard that ran in a range, some at a time. The unsettled are read first: one that is derived
  * in between then turns up twice, which is caught here, instead of not at all.
  */
-export async function* accountsInShard(
+export async function* allocationsInShard(
   context: Context,
   caller: Caller,
   shard: Shard,
   range: Range,
   node?: string,
-): AsyncGenerator<Account[]> {
-  const wanted = ({ ledger }: Account): boolean =>
+): AsyncGenerator<RecordedAllocation[]> {
+  const wanted = ({ ledger }: RecordedAllocation): boolean =>
     ledger.endMs > range.sinceMs &&
     ledger.startMs <= range.untilMs &&
     (node === undefined || ledger.node === node) &&
@@ -78,26 +66,26 @@ export async function* accountsInShard(
   yield first.filter(wanted);
   for await (const ledgers of context.store.derived.finished(shard, range.sinceMs)) {
     const fresh = ledgers.filter((ledger) => !given.has(identity(ledger)));
-    yield fresh.map((ledger): Account => ({ pool: shard.pool, state: 'finished', ledger })).filter(wanted);
+    yield fresh.map((ledger): RecordedAllocation => ({ pool: shard.pool, state: 'finished', ledger })).filter(wanted);
   }
 }
 
 /** The allocations whose id, job id or job name is `text`, or starts with it. */
-export async function searchAccounts(
+export async function searchAllocations(
   context: Context,
   caller: Caller,
   pools: PoolRecord[],
   text: string,
   match: 'exact' | 'prefix',
-): Promise<Account[]> {
+): Promise<RecordedAllocation[]> {
   const { derived } = context.store;
   const limit = MAX_MATCHES_PER_SHARD[match];
   const matches = ({ id, jobId, jobName }: AllocationLedger): boolean =>
     [id, jobId, jobName].some((term) => (match === 'exact' ? term === text : term.startsWith(text)));
-  const inShard = async (shard: Shard): Promise<Account[]> => {
+  const inShard = async (shard: Shard): Promise<RecordedAllocation[]> => {
     const running = await derived.search(shard, 'running-index', text, match, limit);
     const found = await unsettled(context, shard, [...new Set(running.map(({ node }) => node))]);
-    const byIdentity = new Map(found.map((account) => [identity(account.ledger), account]));
+    const byIdentity = new Map(found.map((record) => [identity(record.ledger), record]));
     const finished = await derived.search(shard, 'finished-index', text, match, limit);
     for (const endMs of new Set(finished.map((entry) => entry.endMs))) {
       for await (const ledgers of derived.finished(shard, endMs, endMs)) {
@@ -109,7 +97,7 @@ export async function searchAccounts(
   return (await Promise.all(pools.flatMap(shardsOf).map(inShard))).flat();
 }
 
-export function toAllocationRecord({ pool, state, ledger }: Account): AllocationRecord {
+export function toAllocationRecord({ pool, state, ledger }: RecordedAllocation): AllocationRecord {
   const { id, node, runtime, name, namespace, jobId, jobName, owner, group, queue, startMs } = ledger;
   return {
     ...{ id, node, pool, runtime, name, namespace, jobId, jobName, owner, group, queue, state, startMs },

@@ -4,28 +4,29 @@ import { type NodeStatus, readyForMs, statusOf } from '../../model/node-status.j
 import type { NodeRecord } from '../../store/directory.js';
 import type { PoolRecord } from '../../store/pools.js';
 
-interface Roll {
+/** The nodes of a pool that should be reporting. */
+interface ExpectedNodes {
   active: Map<string, NodeRecord>;
   shortestIntervalMs: number;
   simulated: boolean;
 }
 
 /** By the directory's own array, so that an answer's cost does not grow with the nodes while none joins or leaves. */
-const rolls = new WeakMap<readonly NodeRecord[], Roll>();
+const expectedByRecords = new WeakMap<readonly NodeRecord[], ExpectedNodes>();
 
-async function rollOf({ store }: Context, pool: PoolRecord): Promise<Roll> {
+async function expectedNodesOf({ store }: Context, pool: PoolRecord): Promise<ExpectedNodes> {
   const records = await store.directory.inPool(pool.name);
-  let roll = rolls.get(records);
-  if (!roll) {
+  let expected = expectedByRecords.get(records);
+  if (!expected) {
     const active = records.filter(({ state }) => state === 'active');
-    roll = {
+    expected = {
       active: new Map(active.map((record) => [record.name, record])),
       shortestIntervalMs: active.reduce((shortest, { intervalMs }) => Math.min(shortest, intervalMs), 60_000),
       simulated: records.some(({ simulated }) => simulated),
     };
-    rolls.set(records, roll);
+    expectedByRecords.set(records, expected);
   }
-  return roll;
+  return expected;
 }
 
 export interface SilentNode {
@@ -42,13 +43,13 @@ export function statusAt(record: NodeRecord, lastReportMs: number | undefined, n
 
 /** The pool's active nodes that are late or down. */
 export async function silentNodes(context: Context, pool: PoolRecord): Promise<SilentNode[]> {
-  return silentAmong(context, pool, await rollOf(context, pool));
+  return silentAmong(context, pool, await expectedNodesOf(context, pool));
 }
 
 async function silentAmong(
   context: Context,
   pool: PoolRecord,
-  { active, shortestIntervalMs }: Roll,
+  { active, shortestIntervalMs }: ExpectedNodes,
 ): Promise<SilentNode[]> {
   const nowMs = context.now();
   const silent: SilentNode[] = [];
@@ -64,11 +65,11 @@ async function silentAmong(
 export async function coverageOf(context: Context, pools: PoolRecord[]): Promise<Coverage> {
   const coverage: Coverage = { asOfMs: context.now(), nodesReporting: 0, nodesExpected: 0, simulated: false };
   for (const pool of pools) {
-    // One roll for both counts: nodes may join between two reads of it.
-    const roll = await rollOf(context, pool);
-    const { active, simulated } = roll;
+    // One list for both counts: nodes may join between two reads of it.
+    const expected = await expectedNodesOf(context, pool);
+    const { active, simulated } = expected;
     coverage.nodesExpected += active.size;
-    coverage.nodesReporting += active.size - (await silentAmong(context, pool, roll)).length;
+    coverage.nodesReporting += active.size - (await silentAmong(context, pool, expected)).length;
     coverage.simulated ||= simulated;
   }
   return coverage;

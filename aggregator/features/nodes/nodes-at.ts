@@ -9,7 +9,7 @@ import { fromSteps, NODE_COLUMNS } from '../../model/history/columns.js';
 import { readyForMs } from '../../model/node-status.js';
 import type { NodeRecord } from '../../store/directory.js';
 import type { PoolRecord } from '../../store/pools.js';
-import { type Moment, readPast, resolutionFor } from '../history/past.js';
+import { type HistoryRow, readNodePast, resolutionFor } from './past.js';
 
 const NODES_AT_ONCE = 20;
 
@@ -32,17 +32,17 @@ export async function listNodesAt(
 
   const nodeAt = async (record: NodeRecord): Promise<Node[]> => {
     const range = { sinceMs: atMs - (resolution === 'raw' ? readyForMs(record.intervalMs) : 1), untilMs: atMs };
-    const found: { pool: string; moment: Moment }[] = [];
+    const found: { pool: string; row: HistoryRow }[] = [];
     for (const pool of poolsOf(record)) {
-      const moment = (await readPast(context, pool, record.name, resolution, range)).moments.at(-1);
-      if (moment) found.push({ pool: pool.name, moment });
+      const row = (await readNodePast(context, pool, record.name, resolution, range)).rows.at(-1);
+      if (row) found.push({ pool: pool.name, row });
     }
-    const [latest] = found.sort((a, b) => b.moment.fromMs - a.moment.fromMs);
+    const [latest] = found.sort((a, b) => b.row.fromMs - a.row.fromMs);
     const state = record.stateSinceMs <= atMs ? record.state : 'active';
     const { name, simulated } = record;
     const identity = { name, state, simulated, intervalSeconds: record.intervalMs / 1000 };
     if (latest)
-      return [Node.create({ ...identity, pool: latest.pool, status: 'ready', ...totalsOf(latest.moment, atMs) })];
+      return [Node.create({ ...identity, pool: latest.pool, status: 'ready', ...totalsOf(latest.row, atMs) })];
     const expected = record.createdMs <= atMs && state !== 'retired' && pools.some((pool) => pool.name === record.pool);
     return expected ? [Node.create({ ...identity, pool: record.pool, status: 'down' })] : [];
   };
@@ -60,10 +60,10 @@ export async function listNodesAt(
   };
 }
 
-function totalsOf(moment: Moment, atMs: number): Partial<Node> {
+function totalsOf(row: HistoryRow, atMs: number): Partial<Node> {
   const of = (name: string): number | undefined => {
     const column = NODE_COLUMNS.findIndex((candidate) => candidate.name === name);
-    const found = moment.read(NODE_ENTITY, column);
+    const found = row.read(NODE_ENTITY, column);
     return found && fromSteps(found.mean, NODE_COLUMNS[column]!.step);
   };
   const count = (name: string): number => Math.round(of(name) ?? 0);
@@ -78,7 +78,7 @@ function totalsOf(moment: Moment, atMs: number): Partial<Node> {
     count('devicesAllocated'),
     count('devicesUnavailable'),
   ];
-  const lastReportMs = Math.min(moment.toMs, atMs);
+  const lastReportMs = Math.min(row.toMs, atMs);
   return {
     lastReportMs,
     ageSeconds: (atMs - lastReportMs) / 1000,

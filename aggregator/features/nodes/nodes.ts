@@ -16,7 +16,7 @@ import { findNode, nodesOf, notFound, poolsInScope } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { summarize } from '../../model/totals/summary.js';
 import { NODE_STATES } from '../../store/directory.js';
-import { revokeKeysOfNode } from '../auth/keys.js';
+import { revokeKeysOfNode } from '../auth/api-keys.js';
 import { coverageOf, coverageOfNode } from './coverage.js';
 import { currentNode, nodeTotals, toNode } from './current.js';
 import { describeAllocation, describeDevice, visibleAllocations } from './describe.js';

@@ -1,5 +1,6 @@
 import { SchedulerServiceDefinition } from '../../../proto/generated/poolstat/v1/schedulers.js';
 import type { Context, Feature } from '../../core/context.js';
+import { handlersOn } from '../../core/handlers.js';
 import { defineService } from '../../core/service.js';
 import { getSchedulerHistory } from './history.js';
 import { planPolls } from './polling/plan.js';
@@ -9,17 +10,12 @@ import { getSchedulerSummary, listWaitingJobs } from './queries.js';
 import { upkeepTask } from './upkeep.js';
 
 export function schedulersFeature(context: Context): Feature {
+  const { reads, changes } = handlersOn(context);
   const service = defineService(SchedulerServiceDefinition, {
-    getSchedulerSummary: {
-      access: 'read-nodes',
-      unary: (request, call) => getSchedulerSummary(context, request, call),
-    },
-    getSchedulerHistory: {
-      access: 'read-nodes',
-      unary: (request, call) => getSchedulerHistory(context, request, call),
-    },
-    listWaitingJobs: { access: 'read-jobs', unary: (request, call) => listWaitingJobs(context, request, call) },
-    pushSchedulerRecords: { access: 'report', unary: (request, call) => pushSchedulerRecords(context, request, call) },
+    getSchedulerSummary: reads('read-nodes', getSchedulerSummary),
+    getSchedulerHistory: reads('read-nodes', getSchedulerHistory),
+    listWaitingJobs: reads('read-jobs', listWaitingJobs),
+    pushSchedulerRecords: changes('report', pushSchedulerRecords),
   });
   const pollers = planPolls(context.settings).map((polled) => createPoller(context, polled));
   return {

@@ -15,7 +15,7 @@ import { coverageOf } from '../nodes/coverage.js';
 import { BACKLOG_FIELDS, figuresOf, sumBacklogs, sumKnown } from './backlog.js';
 import { schedulersOf } from './current.js';
 import { MEASURES, sumOf, tidy } from './latency.js';
-import { type NamedStretch, readPast, windowOf } from './past.js';
+import { type NamedStretch, readSchedulerPast, windowOf } from './past.js';
 import { latencyIn, markSimulated } from './queries.js';
 
 type Past = [timeMs: number, stretches: NamedStretch[]][];
@@ -95,7 +95,7 @@ export async function getSchedulerHistory(
   const all = await schedulersOf(context, pool.name, request.scheduler);
   const schedulers = all.filter(({ timeMs }) => timeMs >= range.sinceMs);
   const window = windowOf(context, range, schedulers);
-  const past = await readPast(context, pool.name, schedulers, window);
+  const past = await readSchedulerPast(context, pool.name, schedulers, window);
   const queues = new Set(past.flatMap(([, stretches]) => stretches.flatMap((one) => [...one.queues.keys()])));
   if (request.queue !== '' && queues.size > 0 && !queues.has(request.queue)) {
     throw notFound('history in this range for the queue', request.queue, queues);

@@ -1,4 +1,3 @@
-import { invalid, quote } from '../../../common/errors.js';
 import type { WaitingJob } from '../../../proto/generated/poolstat/v1/schedulers.js';
 
 /** What one record may hold. */
@@ -7,17 +6,9 @@ export const MAX_LATENCIES = 200;
 export const MAX_BOUNDS = 64;
 export const MAX_WAITING_JOBS = 5000;
 export const MAX_ASKS = 16;
-export const MAX_SOURCES = 64;
 export const MAX_NAME_LENGTH = 320;
 export const MAX_REASON_LENGTH = 500;
 const MAX_ASK_SIZE = 1_000_000;
-
-export function checkSchedulerName(name: string): string {
-  if (/^[A-Za-z0-9][\w.-]{0,62}$/.test(name)) return name;
-  throw invalid(
-    `${quote(name)} is not a scheduler's name: use 1 to 63 letters, digits, dots, hyphens and underscores, a letter or digit first`,
-  );
-}
 
 /** A whole number that fits the API. */
 export function asCount(amount: number): number {

@@ -57,7 +57,7 @@ export function windowOf(context: Context, range: Range, schedulers: SchedulerRe
 export type NamedStretch = Stretch & { scheduler: string };
 
 /** For each point of the window that has data, oldest first, each scheduler's figures. */
-export async function readPast(
+export async function readSchedulerPast(
   context: Context,
   pool: string,
   schedulers: SchedulerRecord[],

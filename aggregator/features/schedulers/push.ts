@@ -11,6 +11,7 @@ import type { Context } from '../../core/context.js';
 import { seesPool } from '../../core/permissions.js';
 import { checkTime } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
+import { checkSchedulerName, MAX_SOURCES } from '../../model/schedulers.js';
 import { DEFAULT_POOL } from '../../store/pools.js';
 import { MEASURES } from './latency.js';
 import * as limits from './limits.js';
@@ -53,7 +54,7 @@ function checkLatency({ measure, phase, boundsSeconds, counts, sumSeconds }: Lat
 
 function checkRecord(record: SchedulerRecord, oldestMs: number, nowMs: number): void {
   const { timeMs, intervalMs, queues, latencies, waitingJobs, sources } = record;
-  limits.checkSchedulerName(record.scheduler);
+  checkSchedulerName(record.scheduler);
   if (checkTime('time_ms', timeMs) > nowMs + MAX_AHEAD_MS) throw invalid(`time_ms ${timeMs} lies in the future`);
   if (timeMs < oldestMs) throw invalid(`time_ms ${timeMs} is older than any history is kept; it is in milliseconds`);
   if (intervalMs < 1 || intervalMs > HOUR_MS) throw invalid(`interval_ms must be from 1 to ${HOUR_MS}`);
@@ -87,7 +88,7 @@ function checkRecord(record: SchedulerRecord, oldestMs: number, nowMs: number): 
       1e7,
     );
   }
-  checkLength('sources', sources, limits.MAX_SOURCES);
+  checkLength('sources', sources, MAX_SOURCES);
   for (const name of [record.kind, record.leader, ...[...queues, ...sources].map((named) => named.name)]) {
     checkLength(`the name ${quote(name)}`, name, limits.MAX_NAME_LENGTH);
   }

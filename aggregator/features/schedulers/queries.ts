@@ -18,7 +18,7 @@ import { describePool } from '../pools/pools.js';
 import { figuresOf, sumBacklogs, sumKnown } from './backlog.js';
 import { explain, isStale, queuesOf, schedulersOf, stateOf, waitingJobsOf } from './current.js';
 import { latencyOf, type Measure, sumOf } from './latency.js';
-import { type NamedStretch, readPast, windowOf } from './past.js';
+import { type NamedStretch, readSchedulerPast, windowOf } from './past.js';
 
 const MOST_RETRIED = 20;
 
@@ -53,7 +53,7 @@ export async function getSchedulerSummary(
   const live = schedulers.filter((record) => !isStale(record, nowMs));
   const window = windowOf(context, range, schedulers);
   const [past, { devices, coverage }, waiting] = await Promise.all([
-    readPast(context, pool.name, schedulers, { ...window, stepMs: window.untilMs - window.sinceMs }),
+    readSchedulerPast(context, pool.name, schedulers, { ...window, stepMs: window.untilMs - window.sinceMs }),
     describePool(context, pool),
     waitingJobsOf(context, caller, pool.name, live),
   ]);

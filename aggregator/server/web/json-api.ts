@@ -61,7 +61,7 @@ function methodRoutes(method: JsonMethod): Route[] {
       return jsonBody(request, reply, await method.run(json, call));
     },
   });
-  return method.reads ? [route('GET'), route('POST')] : [route('POST')];
+  return method.readOnly ? [route('GET'), route('POST')] : [route('POST')];
 }
 
 /** Several reads in one request. Each is authorised, and fails, by itself. */
@@ -73,7 +73,7 @@ function batchRoute({ log }: Context, methods: Map<string, JsonMethod>): Route {
         throw invalid('a call must be {"method": "Service/Method", "request": {…}}');
       }
       const method = methods.get(name);
-      if (!method?.reads) throw invalid(`${quote(name)} is not a method that reads, such as NodeService/GetNode`);
+      if (!method?.readOnly) throw invalid(`${quote(name)} is not a method that reads, such as NodeService/GetNode`);
       authorize(call.caller, method.access);
       return { response: await method.run(request, call), error: null };
     } catch (caught) {

@@ -9,7 +9,7 @@ export interface JsonMethod {
   name: string;
   access: Access;
   /** It changes nothing. */
-  reads: boolean;
+  readOnly: boolean;
   input: DescMessage;
   run(request: unknown, call: Call): Promise<unknown>;
 }
@@ -27,7 +27,7 @@ export function jsonMethods(services: Service[]): Map<string, JsonMethod> {
       methods.set(name, {
         name,
         access: handler.access,
-        reads: /^(Get|List|Find|Monitor)[A-Z]/.test(rpc),
+        readOnly: handler.readOnly,
         input,
         async run(request, call) {
           const response = await handler.unary(requestType.fromPartial(readMessage(input, request)), call);

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { EVENT_CATEGORIES, SEVERITIES } from '../../../common/formats/events.js';
 import { toggle } from '../../../common/setting-types.js';
 import { EventServiceDefinition } from '../../../proto/generated/poolstat/v1/events.js';
 import { rangeFlags, rangeOf, viewCommand } from '../../frame/command.js';
@@ -13,16 +14,8 @@ export function command(): Command {
     flags: {
       ...rangeFlags('24h'),
       node: filterFlags.node,
-      category: choiceFlag('CATEGORY', 'only this category', [
-        'fault',
-        'node',
-        'gap',
-        'overage',
-        'scheduler',
-        'store',
-        'admin',
-      ]),
-      severity: choiceFlag('SEVERITY', 'only this severity or worse', ['info', 'warning', 'critical']),
+      category: choiceFlag('CATEGORY', 'only this category', EVENT_CATEGORIES),
+      severity: choiceFlag('SEVERITY', 'only this severity or worse', SEVERITIES),
       open: toggle('only events that have not ended'),
     },
     watchable: true,

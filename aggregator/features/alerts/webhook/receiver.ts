@@ -4,7 +4,7 @@ import { errnoOf, invalid, messageOf } from '../../../../common/errors.js';
 import { VERSION } from '../../../../common/package-info.js';
 import { readTextFile } from '../../../../common/text-file.js';
 import { formatDuration, SECOND_MS } from '../../../../common/units.js';
-import { hasWebhook, type IntegrationSettings, parseWebhookUrl } from '../../../core/settings/integrations.js';
+import { hasWebhook, type WebhookSettings, parseWebhookUrl } from '../../../core/settings/webhook.js';
 import { headersOf, type Message } from './message.js';
 
 const SHORTEST_SECRET_BYTES = 16;
@@ -53,7 +53,7 @@ function parseCa(text: string): string {
   return text;
 }
 
-function readReceiver(settings: IntegrationSettings): Receiver {
+function readReceiver(settings: WebhookSettings): Receiver {
   const url = fromFile(settings.webhookUrlFile, 'URL', parseWebhookUrl) ?? new URL(settings.webhookUrl!);
   const token = fromFile(settings.webhookTokenFile, 'token', parseToken);
   if (token && (url.username || url.password))
@@ -63,7 +63,7 @@ function readReceiver(settings: IntegrationSettings): Receiver {
 }
 
 /** So that a mistake stops the start, rather than the first fault's message. */
-export function checkWebhookSettings(settings: IntegrationSettings): void {
+export function checkWebhookSettings(settings: WebhookSettings): void {
   if (settings.webhookUrl && settings.webhookUrlFile)
     throw invalid('give --webhook-url or --webhook-url-file, not both');
   if (hasWebhook(settings)) readReceiver(settings);
@@ -73,7 +73,7 @@ export function checkWebhookSettings(settings: IntegrationSettings): void {
 
 /** One try, with the files as they are now. Redirects are not followed, so that a token goes nowhere else. */
 export async function post(
-  settings: IntegrationSettings,
+  settings: WebhookSettings,
   message: Message,
   nowMs: number,
   stopping: AbortSignal,

@@ -1,7 +1,7 @@
+import { SEVERITIES } from '../../../../common/formats/events.js';
 import { SECOND_MS } from '../../../../common/units.js';
 import type { Event } from '../../../../proto/generated/poolstat/v1/events.js';
 import type { Context, Task } from '../../../core/context.js';
-import { SEVERITIES } from '../../../core/settings/integrations.js';
 import { eventScopes } from '../../../store/events.js';
 import type { Announcement, WebhookStore } from '../../../store/webhook.js';
 import { messageAbout } from './message.js';

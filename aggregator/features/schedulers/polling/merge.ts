@@ -8,10 +8,11 @@ import {
   type WaitingJob,
 } from '../../../../proto/generated/poolstat/v1/schedulers.js';
 import { compareText } from '../../../core/paging.js';
+import type { SchedulerKind } from '../../../model/schedulers.js';
 import { BACKLOG_FIELDS } from '../backlog.js';
 import { mergeEqualLayouts, sumOf } from '../latency.js';
 import * as limits from '../limits.js';
-import { groupBy, type Kind, type Observation, type Source } from '../sources/source.js';
+import { groupBy, type Observation, type Source } from '../sources/source.js';
 import { waitingGangs, withRetries } from './gangs.js';
 import { type Progress, type SourceMemory, totalWork } from './progress.js';
 
@@ -95,7 +96,7 @@ function mergeQueues(observations: Observation[]): QueueRecord[] {
  * The sources that count something. Where objects and metrics both could, it is always the same side, even while that
  * side fails: when it is back it makes up for the gap, and the other must not have counted it meanwhile.
  */
-function counting(parts: Part[], kind: Kind | undefined, what: string): Part[] {
+function counting(parts: Part[], kind: SchedulerKind | undefined, what: string): Part[] {
   const fromObjects = kind === 'slurm' || what === 'job' || (what === 'pod' && kind !== 'kube-scheduler');
   const preferred = parts.filter(({ source }) => source.listsObjects === fromObjects);
   return preferred.length > 0 ? preferred : parts;
@@ -107,7 +108,7 @@ function sumIncreases(increases: (SchedulerIncrease | undefined)[]): SchedulerIn
   return known[0] && { count: sumOf(known.map(({ count }) => count)), spanMs: known[0].spanMs };
 }
 
-function mergeLatencies(parts: Part[], kind: Kind | undefined): LatencyIncrease[] {
+function mergeLatencies(parts: Part[], kind: SchedulerKind | undefined): LatencyIncrease[] {
   const counted = parts.flatMap((part) =>
     (part.progress?.latencies ?? []).filter(({ measure }) => counting(parts, kind, measure).includes(part)),
   );
@@ -134,7 +135,7 @@ function waitingJobsOf(trusted: Answered[]): WaitingJob[] {
 }
 
 /** One record's figures from all the sources of a scheduler. */
-export function mergeParts(parts: Part[], kind: Kind | undefined, formerLeader: string): SchedulerRecord {
+export function mergeParts(parts: Part[], kind: SchedulerKind | undefined, formerLeader: string): SchedulerRecord {
   const answered = parts.filter((part): part is Answered => part.observation !== undefined);
   const replicas = answered.filter(({ observation }) => observation.replica !== undefined);
   const leader = leaderAmong(replicas, formerLeader);

@@ -3,12 +3,13 @@ import { nomadEndpoint } from '../../../../common/clients/nomad.js';
 import { invalid } from '../../../../common/errors.js';
 import { readTextFile } from '../../../../common/text-file.js';
 import type { AggregatorSettings } from '../../../core/settings/index.js';
-import type { SchedulerEntry } from '../entries.js';
+import type { SchedulerEntry } from '../../../core/settings/scheduler-entries.js';
+import { SCHEDULER_KINDS } from '../../../model/schedulers.js';
 import { kubernetesSource } from '../sources/kubernetes/source.js';
 import { metricsSource } from '../sources/metrics/source.js';
 import { nomadSource } from '../sources/nomad/source.js';
 import { slurmSource } from '../sources/slurm/source.js';
-import { groupBy, KINDS, type Source } from '../sources/source.js';
+import { groupBy, type Source } from '../sources/source.js';
 import type { Polled } from './poller.js';
 
 function credentialsOf(entry: SchedulerEntry): Endpoint['credentials'] {
@@ -63,7 +64,9 @@ export function planPolls(settings: AggregatorSettings): Polled[] {
     if (namesakes.length > 1)
       throw invalid(`schedulers: two entries are named ${key}; list replicas under one entry's metrics`);
   }
-  const clash = listed.find(({ pool, name }) => pool === schedulerPool && KINDS.some((kind) => kind === name));
+  const clash = listed.find(
+    ({ pool, name }) => pool === schedulerPool && SCHEDULER_KINDS.some((kind) => kind === name),
+  );
   if (clash && schedulerMetrics.length > 0) {
     throw invalid(`schedulers: rename ${clash.name}, as --scheduler-metrics names its schedulers after their kinds`);
   }

@@ -3,9 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND_MS } from '../../../../common/units.js';
 import type { SchedulerRecord } from '../../../../proto/generated/poolstat/v1/schedulers.js';
 import type { Context, Task } from '../../../core/context.js';
+import type { SchedulerKind } from '../../../model/schedulers.js';
 import type { PollCommit } from '../../../store/schedulers.js';
 import { updateOf } from '../past.js';
-import { groupBy, type Kind, type Source } from '../sources/source.js';
+import { groupBy, type Source } from '../sources/source.js';
 import { mergeParts, type Part } from './merge.js';
 import { advance, type SourceMemory } from './progress.js';
 import { Reader, type Reading } from './reader.js';
@@ -19,7 +20,7 @@ export interface Polled {
   pool: string;
   /** Undefined for the addresses of --scheduler-metrics, which make one scheduler of each kind, named after it. */
   name: string | undefined;
-  kind: Kind | undefined;
+  kind: SchedulerKind | undefined;
   sources: Source[];
 }
 
@@ -38,7 +39,7 @@ function toPart({ source }: Reader, reading: Reading, memory: SourceMemory | und
 function recordsOf(polled: Polled, parts: Part[], leaders: Map<string, string>): SchedulerRecord[] {
   // An address that has never answered is most likely a replica of what the others are.
   const usualKind = polled.kind ?? parts.find(({ memory }) => memory)?.memory?.kind;
-  const kindOf = (part: Part): Kind | undefined => polled.kind ?? part.memory?.kind ?? usualKind;
+  const kindOf = (part: Part): SchedulerKind | undefined => polled.kind ?? part.memory?.kind ?? usualKind;
   return Array.from(
     groupBy(parts, (part) => polled.name ?? kindOf(part) ?? UNRECOGNISED),
     ([scheduler, own]) => ({ ...mergeParts(own, kindOf(own[0]!), leaders.get(scheduler) ?? ''), scheduler }),

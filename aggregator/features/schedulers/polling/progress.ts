@@ -1,7 +1,8 @@
 import { MINUTE_MS, SECOND_MS } from '../../../../common/units.js';
 import type { LatencyIncrease, SchedulerIncrease } from '../../../../proto/generated/poolstat/v1/schedulers.js';
+import type { SchedulerKind } from '../../../model/schedulers.js';
 import { histogramOfWaits, type Measure, sumOf } from '../latency.js';
-import type { Kind, Observation, Start } from '../sources/source.js';
+import type { Observation, Start } from '../sources/source.js';
 import { advanceStreaks, gangStarts, type Streak } from './gangs.js';
 import { advanceStarts, advanceTotals, type Counted, type Totals } from './increases.js';
 
@@ -10,7 +11,7 @@ const MAX_SPAN_MS = 15 * MINUTE_MS;
 
 /** What is kept of a source from one reading to the next, as JSON. */
 export interface SourceMemory {
-  kind: Kind;
+  kind: SchedulerKind;
   atMs: number;
   totals: Totals;
   jobs?: Counted;

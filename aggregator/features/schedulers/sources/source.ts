@@ -5,10 +5,8 @@ import type {
   WaitingJob,
 } from '../../../../proto/generated/poolstat/v1/schedulers.js';
 import type { DeviceCounts } from '../../../../proto/generated/poolstat/v1/usage.js';
+import type { SchedulerKind } from '../../../model/schedulers.js';
 import type { Measure } from '../latency.js';
-
-export const KINDS = ['volcano', 'kube-scheduler', 'nomad', 'slurm'] as const;
-export type Kind = (typeof KINDS)[number];
 
 /** One series of a running total. "work" is whatever only the leader does. */
 export interface Counter {
@@ -42,7 +40,7 @@ export interface GangCounters {
 
 /** What one source says at one time. What it cannot give is absent. */
 export interface Observation {
-  kind: Kind;
+  kind: SchedulerKind;
   /** The replica that answered. Absent when the source is not one of the scheduler's replicas. */
   replica?: string;
   leads?: boolean;

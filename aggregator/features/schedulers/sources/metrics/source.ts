@@ -1,6 +1,7 @@
 import { type Endpoint, getText, HttpStatusError } from '../../../../../common/clients/http-json.js';
 import { invalid, messageOf, PoolstatError } from '../../../../../common/errors.js';
-import { type Kind, type Observation, shownUrl, type Source } from '../source.js';
+import type { SchedulerKind } from '../../../../model/schedulers.js';
+import { type Observation, shownUrl, type Source } from '../source.js';
 import { readKubeScheduler } from './kube-scheduler.js';
 import { readNomad } from './nomad.js';
 import { type Metrics, parseMetrics } from './prometheus-text.js';
@@ -47,7 +48,7 @@ export async function readMetricsText(text: string, url: string): Promise<Observ
 /** One Slurm controller serves several pages. */
 const replicaOf = (url: string): string => url.replace(SLURM_PAGE, '');
 
-export function metricsSource(endpoint: Endpoint, kind: Kind | undefined, timeoutMs: number): Source {
+export function metricsSource(endpoint: Endpoint, kind: SchedulerKind | undefined, timeoutMs: number): Source {
   const url = new URL(endpoint.url);
   if (url.pathname.endsWith('/v1/metrics')) url.searchParams.set('format', 'prometheus');
   const name = shownUrl(url.href);

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { readEntries } from './entries.js';
+import { readEntries } from './scheduler-entries.js';
 
 test('a kind follows from the source or the name, and a name from the kind', () => {
   expect(

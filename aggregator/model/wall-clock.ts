@@ -1,5 +1,5 @@
-import { invalid, quote } from '../../../common/errors.js';
-import { DAY_MS, floorTo, SECOND_MS } from '../../../common/units.js';
+import { invalid, quote } from '../../common/errors.js';
+import { DAY_MS, floorTo, SECOND_MS } from '../../common/units.js';
 
 const formats = new Map<string, Intl.DateTimeFormat>();
 

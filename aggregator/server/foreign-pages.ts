@@ -1,12 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { isLoopback } from '../../../common/address.js';
-import { PoolstatError, quote } from '../../../common/errors.js';
-
-/** The key among a request's headers: ours, ModelArts' or Nomad's way of sending one. */
-export function tokenOf(header: (name: string) => { toString(): string } | undefined): string | undefined {
-  const bearer = /^Bearer\s+(.+)$/i.exec(header('authorization')?.toString() ?? '')?.[1];
-  return bearer ?? (header('x-auth-token') ?? header('x-nomad-token'))?.toString();
-}
+import { isLoopback } from '../../common/address.js';
+import { PoolstatError, quote } from '../../common/errors.js';
 
 /**
  * With no keys, the only guard is that the caller is on this host, and so is the user's browser. This refuses what a

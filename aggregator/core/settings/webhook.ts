@@ -1,8 +1,7 @@
 import { invalid } from '../../../common/errors.js';
+import { SEVERITIES } from '../../../common/formats/events.js';
 import { asChoice, asDurationMs, asText, optional, type SettingsOf, value } from '../../../common/setting-types.js';
 import { HOUR_MS, MINUTE_MS } from '../../../common/units.js';
-
-export const SEVERITIES = ['info', 'warning', 'critical'] as const;
 
 /** Its errors never quote the text, which may be a secret. */
 export function parseWebhookUrl(text: string): URL {
@@ -25,7 +24,7 @@ function asUrlFile(text: string): string {
   return asText(text);
 }
 
-export const integrationSettings = {
+export const webhookSettings = {
   webhookUrl: optional('URL', 'where to POST each start and end of an event', asOpenUrl),
   webhookUrlFile: optional('FILE', "file that holds the webhook's URL, when that is a secret", asUrlFile),
   webhookTokenFile: optional('FILE', 'file that holds a bearer token for the webhook', asText),
@@ -41,8 +40,8 @@ export const integrationSettings = {
   webhookMaxBackoffMs: value('DURATION', 'the longest pause between two tries', '1m', asDurationMs(10, HOUR_MS)),
 };
 
-export type IntegrationSettings = SettingsOf<typeof integrationSettings>;
+export type WebhookSettings = SettingsOf<typeof webhookSettings>;
 
-export function hasWebhook({ webhookUrl, webhookUrlFile }: IntegrationSettings): boolean {
+export function hasWebhook({ webhookUrl, webhookUrlFile }: WebhookSettings): boolean {
   return (webhookUrl ?? webhookUrlFile) !== undefined;
 }

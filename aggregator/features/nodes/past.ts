@@ -10,7 +10,7 @@ import { decodePoints, pointsOf, TIERS } from '../../model/history/tiers.js';
 import { cutoffsAt } from '../../retention/trim-task.js';
 import { shardOf } from '../../store/keys.js';
 import type { PoolRecord } from '../../store/pools.js';
-import { deriveNode } from '../jobs/records.js';
+import { deriveNode } from './derive-node.js';
 
 export type Resolution = 'raw' | (typeof TIERS)[number]['name'];
 
@@ -24,8 +24,8 @@ export function resolutionFor({ settings, now }: Context, { sinceMs, untilMs }: 
   return sinceMs >= cutoffs.fiveMinuteMs && untilMs - sinceMs <= LONGEST_RANGE_MS['5m'] ? '5m' : '1h';
 }
 
-/** One report, or one step of a tier. */
-export interface Moment {
+/** The values of a node and of all that is on it, over one report or one step of a tier. */
+export interface HistoryRow {
   fromMs: number;
   toMs: number;
   /** In whole steps of the column. */
@@ -33,20 +33,20 @@ export interface Moment {
 }
 
 /** A stretch of one node's history in one pool. */
-export interface Past {
+export interface NodePast {
   /** A device's entity is its place here, from 1. */
   deviceIds: string[];
   /** Oldest first. */
-  moments: Moment[];
+  rows: HistoryRow[];
 }
 
-export async function readPast(
+export async function readNodePast(
   context: Context,
   pool: PoolRecord,
   node: string,
   resolution: Resolution,
   range: Range,
-): Promise<Past> {
+): Promise<NodePast> {
   const tier = TIERS.findIndex(({ name }) => name === resolution);
   const { stepMs = LIMITS.reportSpanMs, key = 'blocks' } = TIERS[tier] ?? {};
   // The tail is read first: what is derived in between is then in both, and the later copy replaces the earlier.
@@ -60,11 +60,11 @@ export async function readPast(
   );
   const { deviceIds, tiers } = derivation.state();
 
-  const byStart = new Map<number, Moment>();
+  const byStart = new Map<number, HistoryRow>();
   if (tier < 0) {
     for (const { spans, values } of [...derivation.history.blocks, ...stored.map(decodeBlock)]) {
       spans.forEach(({ fromMs, toMs }, at) => {
-        const read: Moment['read'] = (entity, column) => {
+        const read: HistoryRow['read'] = (entity, column) => {
           const value = values.get(entity)?.[column * BLOCK_REPORTS + at] ?? NaN;
           return Number.isNaN(value) ? undefined : { mean: value, min: value, max: value };
         };
@@ -73,40 +73,40 @@ export async function readPast(
     }
   } else {
     const chunks = [...derivation.history.chunks[tier]!.map(({ bytes }) => bytes), ...stored];
-    for (const { timeMs, rows } of [...pointsOf(tiers[tier]!), ...chunks.flatMap(decodePoints)]) {
-      const read: Moment['read'] = (entity, column) => {
-        const found = statisticsAt(rows[entity as number], column);
+    for (const { timeMs, rows: entities } of [...pointsOf(tiers[tier]!), ...chunks.flatMap(decodePoints)]) {
+      const read: HistoryRow['read'] = (entity, column) => {
+        const found = statisticsAt(entities[entity as number], column);
         return found && { mean: found.sum / found.count, min: found.min, max: found.max };
       };
       byStart.set(timeMs, { fromMs: timeMs, toMs: timeMs + stepMs, read });
     }
   }
-  const moments = [...byStart.values()].filter(({ fromMs, toMs }) => toMs > range.sinceMs && fromMs < range.untilMs);
-  return { deviceIds, moments: moments.sort((a, b) => a.fromMs - b.fromMs) };
+  const rows = [...byStart.values()].filter(({ fromMs, toMs }) => toMs > range.sinceMs && fromMs < range.untilMs);
+  return { deviceIds, rows: rows.sort((a, b) => a.fromMs - b.fromMs) };
 }
 
-/** The series of one entity, over moments that may name it differently. Those with no data are left out. */
+/** The series of one entity, over rows that may name it differently. Those with no data are left out. */
 export function toSeries(
-  parts: { moments: Moment[]; entity: Entity }[],
+  parts: { rows: HistoryRow[]; entity: Entity }[],
   columns: Column<never>[],
   names: string[] = [],
 ): Series[] {
   return columns.flatMap(({ name, step }, column) => {
     if (names.length > 0 && !names.includes(name)) return [];
     const points: Point[] = [];
-    for (const { moments, entity } of parts) {
-      for (const moment of moments) {
-        const found = moment.read(entity, column);
+    for (const { rows, entity } of parts) {
+      for (const row of rows) {
+        const found = row.read(entity, column);
         if (!found) continue;
         const [mean, min, max] = [fromSteps(found.mean, step), fromSteps(found.min, step), fromSteps(found.max, step)];
-        points.push({ timeMs: moment.fromMs, mean, min, max });
+        points.push({ timeMs: row.fromMs, mean, min, max });
       }
     }
     return points.length > 0 ? { name, points: points.sort((a, b) => a.timeMs - b.timeMs) } : [];
   });
 }
 
-/** The longest span of any moment: points further apart than this have a gap between them. */
-export function stepSecondsOf(moments: Moment[], fallbackMs: number): number {
-  return (moments.reduce((longest, { fromMs, toMs }) => Math.max(longest, toMs - fromMs), 0) || fallbackMs) / 1000;
+/** The longest span of any row: points further apart than this have a gap between them. */
+export function stepSecondsOf(rows: HistoryRow[], fallbackMs: number): number {
+  return (rows.reduce((longest, { fromMs, toMs }) => Math.max(longest, toMs - fromMs), 0) || fallbackMs) / 1000;
 }

@@ -1,8 +1,7 @@
 import { invalid, messageOf, quote } from '../../../common/errors.js';
 import { checkPoolName, nearest } from '../../../common/names.js';
 import { asBoolean, asChoice, asText } from '../../../common/setting-types.js';
-import { checkSchedulerName, MAX_SOURCES } from './limits.js';
-import { type Kind, KINDS } from './sources/source.js';
+import { checkSchedulerName, MAX_SOURCES, SCHEDULER_KINDS, type SchedulerKind } from '../../model/schedulers.js';
 
 /** The message does not quote it, as an address can hold a password. */
 export function asHttpUrl(text: string): string {
@@ -14,7 +13,7 @@ export function asHttpUrl(text: string): string {
 /** The keys of an entry, besides `metrics`. */
 const KEYS = {
   name: (text: string) => checkSchedulerName(text.trim()),
-  kind: asChoice(KINDS),
+  kind: asChoice(SCHEDULER_KINDS),
   pool: (text: string) => checkPoolName(text.trim()),
   kubeconfig: asText,
   schedulerName: asText,
@@ -35,7 +34,7 @@ type Given = { [Name in Key]?: ReturnType<(typeof KEYS)[Name]> } & { metrics: st
 /** One scheduler of the settings file. */
 export type SchedulerEntry = Given & { name: string };
 
-const OBJECT_SOURCES: [key: Key, kinds: Kind[]][] = [
+const OBJECT_SOURCES: [key: Key, kinds: SchedulerKind[]][] = [
   ['kubeconfig', ['volcano', 'kube-scheduler']],
   ['nomadAddress', ['nomad']],
   ['squeue', ['slurm']],
@@ -74,7 +73,7 @@ function readEntry(data: unknown): SchedulerEntry {
   const given = readKeys(data);
   const objectSources = OBJECT_SOURCES.filter(([key]) => given[key] !== undefined);
   const implied = objectSources.find(([, kinds]) => kinds.length === 1)?.[1][0];
-  const kind = given.kind ?? implied ?? KINDS.find((candidate) => candidate === given.name);
+  const kind = given.kind ?? implied ?? SCHEDULER_KINDS.find((candidate) => candidate === given.name);
   for (const [key, kinds] of objectSources) {
     if (!kind || !kinds.includes(kind)) throw invalid(`${spelled(key)} needs the kind ${kinds.join(' or ')}`);
   }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../../common/log.js';
+import type { Task } from '../core/context.js';
 import { toPoolstatError } from '../store/errors.js';
-import type { Task } from './context.js';
 
 /** Runs each task in a loop of its own, so that a slow one holds up no other. Returns what stops them. */
 export function startTasks(tasks: Task[], log: Logger): () => Promise<void> {

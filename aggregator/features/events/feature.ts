@@ -1,0 +1,11 @@
+import { EventServiceDefinition } from '../../../proto/generated/poolstat/v1/events.js';
+import type { Context, Feature } from '../../core/context.js';
+import { handlersOn } from '../../core/handlers.js';
+import { defineService } from '../../core/service.js';
+import { listEvents } from './events.js';
+
+export function eventsFeature(context: Context): Feature {
+  const { reads } = handlersOn(context);
+  const service = defineService(EventServiceDefinition, { listEvents: reads('read-nodes', listEvents) });
+  return { services: [service] };
+}

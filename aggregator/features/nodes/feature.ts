@@ -1,0 +1,17 @@
+import { NodeServiceDefinition } from '../../../proto/generated/poolstat/v1/nodes.js';
+import type { Context, Feature } from '../../core/context.js';
+import { handlersOn } from '../../core/handlers.js';
+import { defineService } from '../../core/service.js';
+import { getNode, listNodes, setNodeState, watchNodes } from './nodes.js';
+import { silentNodesTask } from './silent-nodes.js';
+
+export function nodesFeature(context: Context): Feature {
+  const { reads, changes, streams } = handlersOn(context);
+  const service = defineService(NodeServiceDefinition, {
+    listNodes: reads('read-nodes', listNodes),
+    getNode: reads('read-nodes', getNode),
+    watchNodes: streams('read-nodes', watchNodes),
+    setNodeState: changes('admin', setNodeState),
+  });
+  return { services: [service], tasks: [silentNodesTask(context)] };
+}
