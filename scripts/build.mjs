@@ -46,7 +46,7 @@ if (process.argv.includes('--install') && !installed) {
   run('npm', 'ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
 }
 
-whenChanged('proto/generated/.stamp', ['proto/poolstat', 'buf.gen.yaml'], () =>
+whenChanged('proto/generated/.stamp', ['proto/poolstat', 'proto/kubelet', 'buf.gen.yaml'], () =>
   run('node_modules/.bin/buf', 'generate'),
 );
 whenChanged('dist/proto/.stamp', ['proto/poolstat', 'scripts/build.mjs'], () => {

@@ -1,21 +1,56 @@
-import { constants } from 'node:fs';
+import { constants, readlinkSync } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { MIB } from '../../common/units.js';
+import { isAbsolute, join } from 'node:path';
+import { formatBytes, MIB } from '../../common/units.js';
 import { isAbsence } from '../host/kernel-files.js';
 
 const MAX_BYTES = 8 * MIB;
 const CHUNK_BYTES = 16_384;
+/** The kernel's own limit. */
+const MAX_LINKS = 40;
+
+function linkTarget(path: string): string | undefined {
+  try {
+    return readlinkSync(path);
+  } catch {
+    // It is no link, or whoever opens the path will meet the same error.
+    return undefined;
+  }
+}
+
+/**
+ * Where we find a path of the host. Links are followed as the host would follow them: left to the kernel, an absolute
+ * one would lead into our own container.
+ */
+export function hostPath(hostRoot: string, ...parts: string[]): string {
+  if (hostRoot === '/') return join('/', ...parts);
+  const ahead = parts.flatMap((part) => part.split('/'));
+  let reached = '/';
+  for (let links = 0; ahead.length > 0;) {
+    const next = join(reached, ahead.shift()!);
+    const target = next === '/' ? undefined : linkTarget(join(hostRoot, next));
+    if (target === undefined) {
+      reached = next;
+      continue;
+    }
+    if (++links > MAX_LINKS) throw new Error(`${join(hostRoot, ...parts)} leads through too many links`);
+    if (isAbsolute(target)) reached = '/';
+    ahead.unshift(...target.split('/'));
+  }
+  return join(hostRoot, reached);
+}
 
 /** Reads a file that a workload's owner may control, and so may be a pipe or endless. Undefined if it is absent. */
-export async function readHostFile(path: string): Promise<string | undefined> {
+export async function readHostFile(path: string, maxBytes: number = MAX_BYTES): Promise<string | undefined> {
   let file;
   try {
     file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
     const stats = await file.stat();
     if (!stats.isFile()) return undefined;
+    if (stats.size > maxBytes) throw new Error(`${path} is larger than ${formatBytes(maxBytes)}`);
     // The kernel's files have no size, and are read until they end.
     const chunks: Buffer[] = [];
-    for (let left = Math.min(stats.size || Infinity, MAX_BYTES); left > 0;) {
+    for (let left = stats.size || maxBytes; left > 0;) {
       const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(stats.size ? left : CHUNK_BYTES));
       if (bytesRead === 0) break;
       chunks.push(buffer.subarray(0, bytesRead));
@@ -30,8 +65,8 @@ export async function readHostFile(path: string): Promise<string | undefined> {
   }
 }
 
-export async function readHostJson<T>(path: string): Promise<T | undefined> {
-  const text = await readHostFile(path);
+export async function readHostJson<T>(path: string, maxBytes?: number): Promise<T | undefined> {
+  const text = await readHostFile(path, maxBytes);
   try {
     return text === undefined ? undefined : ((JSON.parse(text) as T | null) ?? undefined);
   } catch {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { describeContainer } from '../../agent/allocations/runtimes/container-engine.js';
-import { cgroupIdOf, describePod } from '../../agent/allocations/runtimes/kubernetes-objects.js';
+import { cgroupIdOf, describePod } from '../../agent/allocations/runtimes/kubernetes/objects.js';
 import { parseJob, parseNode } from '../../agent/allocations/runtimes/slurm-output.js';
 import { formatBytes, MIB } from '../../common/units.js';
 import { watchAllocations } from '../support/fixture-allocations.js';

@@ -1,5 +1,5 @@
 import { docker } from './docker.js';
-import { kubernetes } from './kubernetes.js';
+import { kubernetes } from './kubernetes/index.js';
 import { nomad } from './nomad.js';
 import { podman } from './podman.js';
 import type { Runtime } from './runtime.js';

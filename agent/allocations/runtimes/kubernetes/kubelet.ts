@@ -2,10 +2,10 @@ import { existsSync } from 'node:fs';
 import { connect as connectSocket } from 'node:net';
 import { join } from 'node:path';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
-import { messageOf } from '../../../common/errors.js';
-import { MIB, SECOND_MS } from '../../../common/units.js';
-import type { DeviceClaim } from '../device-claims.js';
-import { readHostJson } from '../host-files.js';
+import { messageOf } from '../../../../common/errors.js';
+import { MIB, SECOND_MS } from '../../../../common/units.js';
+import type { DeviceClaim } from '../../device-claims.js';
+import { readHostJson } from '../../host-files.js';
 
 /** Undefined for a pod that the kubelet does not list. */
 export type ClaimsOf = (pod: { uid: string; namespace?: string; name?: string }) => DeviceClaim[] | undefined;

@@ -1,24 +1,15 @@
 import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
-import { type Endpoint, getJson } from '../../../common/clients/http-json.js';
-import { listKubernetes } from '../../../common/clients/kubernetes.js';
-import { inClusterEndpoint, kubeconfigEndpoint } from '../../../common/clients/kubernetes-config.js';
-import { errnoOf, messageOf } from '../../../common/errors.js';
-import type { Resources, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
-import { isAbsence } from '../../host/kernel-files.js';
-import type { CgroupSettings } from '../cgroup-files.js';
-import type { Cgroup } from '../cgroups.js';
-import type { MatchSegment } from '../place.js';
-import { readPodDevices } from './kubernetes-devices.js';
-import {
-  cgroupIdOf,
-  describeNode,
-  describePod,
-  type Node,
-  type Pod,
-  type PodDescription,
-} from './kubernetes-objects.js';
+import { type Endpoint, getJson } from '../../../../common/clients/http-json.js';
+import { listKubernetes } from '../../../../common/clients/kubernetes.js';
+import { inClusterEndpoint, kubeconfigEndpoint } from '../../../../common/clients/kubernetes-config.js';
+import { errnoOf, messageOf } from '../../../../common/errors.js';
+import type { Resources, SchedulingFacts } from '../../../../proto/generated/poolstat/v1/report.js';
+import { isAbsence } from '../../../host/kernel-files.js';
+import type { CgroupSettings } from '../../cgroup-files.js';
+import type { Cgroup } from '../../cgroups.js';
+import type { MatchSegment } from '../../place.js';
 import {
   type Connection,
   type Description,
@@ -27,7 +18,9 @@ import {
   type Runtime,
   type RuntimeHost,
   type Trouble,
-} from './runtime.js';
+} from '../runtime.js';
+import { readPodDevices } from './kubelet.js';
+import { cgroupIdOf, describeNode, describePod, type Node, type Pod, type PodDescription } from './objects.js';
 
 /** A UID, with _ for - under the systemd driver, or a static pod's hash. The colon form adds the container. */
 const POD = /(?:^|-)pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})(?:\.slice)?(?::([\w-]+):(\w+))?$/;

@@ -3,9 +3,9 @@ import {
   parseQuantity,
   podRequest,
   type PodResourcesSpec,
-} from '../../../common/clients/kubernetes.js';
-import type { SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
-import type { Description } from './runtime.js';
+} from '../../../../common/clients/kubernetes.js';
+import type { SchedulingFacts } from '../../../../proto/generated/poolstat/v1/report.js';
+import type { Description } from '../runtime.js';
 
 type ContainerStatuses = { name: string; containerID?: string }[];
 

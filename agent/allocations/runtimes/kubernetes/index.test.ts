@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { DeviceFacts } from '../../../proto/generated/poolstat/v1/report.js';
-import { watchAllocations } from '../../../test/support/fixture-allocations.js';
-import { cgroupPaths, FixtureHost, fixtureUuid } from '../../../test/support/fixture-host.js';
-import { serveJson } from '../../../test/support/http-server.js';
-import { eventually } from '../../../test/support/wait.js';
-import { cgroupIdOf } from './kubernetes-objects.js';
+import { DeviceFacts } from '../../../../proto/generated/poolstat/v1/report.js';
+import { watchAllocations } from '../../../../test/support/fixture-allocations.js';
+import { cgroupPaths, FixtureHost, fixtureUuid } from '../../../../test/support/fixture-host.js';
+import { serveJson } from '../../../../test/support/http-server.js';
+import { eventually } from '../../../../test/support/wait.js';
+import { cgroupIdOf } from './objects.js';
 
 const POD = fixtureUuid(1);
 const NPUS = [0, 1, 2].map((physicalId) =>
