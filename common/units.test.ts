@@ -18,6 +18,6 @@ test('sizes are binary in every spelling', () => {
 });
 
 test('sizes and durations print briefly', () => {
-  expect([0, 1_992_294, 34_603_008].map(formatBytes)).toEqual(['0 B', '1.9 MiB', '33 MiB']);
-  expect([0, 45_000, 3_600_000, 273_600_000].map(formatDuration)).toEqual(['0s', '45s', '1h', '3d4h']);
+  expect([0, 1_992_294, 34_603_008].map((bytes) => formatBytes(bytes))).toEqual(['0 B', '1.9 MiB', '33 MiB']);
+  expect([0, 45_000, 3_600_000, 273_600_000].map((ms) => formatDuration(ms))).toEqual(['0s', '45s', '1h', '3d4h']);
 });

@@ -40,18 +40,24 @@ export function parseBytes(text: string): number {
   return Math.round(Number(match[1]) * KIB ** (match[2] ? 'kmgt'.indexOf(match[2]) + 1 : 0));
 }
 
-/** As Nomad prints sizes: binary units, with a decimal only below 10. */
-export function formatBytes(bytes: number): string {
-  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'];
+const BYTE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'];
+
+/** As Nomad prints sizes: with a decimal only below 10. */
+function asNomad(amount: number, unit: string): string {
+  const rounded = Math.round(amount * 10) / 10;
+  return rounded.toFixed(rounded < 10 && unit !== 'B' ? 1 : 0);
+}
+
+/** In binary units. An amount that would round to 1,024 takes the next unit. */
+export function formatBytes(bytes: number, show: (amount: number, unit: string) => string = asNomad): string {
   let power = 0;
-  while (power < units.length - 1 && bytes >= KIB ** (power + 1)) power++;
-  const amount = Math.round((bytes / KIB ** power) * 10) / 10;
-  return `${amount.toFixed(amount < 10 && power > 0 ? 1 : 0)} ${units[power]}`;
+  while (power < BYTE_UNITS.length - 1 && Number(asNomad(bytes / KIB ** power, 'B')) >= KIB) power++;
+  return `${show(bytes / KIB ** power, BYTE_UNITS[power]!)} ${BYTE_UNITS[power]}`;
 }
 
 /** The two largest units, such as "3d4h" or "45s". */
-export function formatDuration(ms: number): string {
-  if (ms > 0 && ms < SECOND_MS) return `${Math.round(ms)}ms`;
+export function formatDuration(ms: number, gap: string = ''): string {
+  if (ms > 0 && Math.round(ms) < SECOND_MS) return `${Math.round(ms)}ms`;
   const seconds = Math.round(ms / SECOND_MS);
   const parts: [amount: number, unit: string][] = [
     [Math.floor(seconds / 86_400), 'd'],
@@ -63,8 +69,8 @@ export function formatDuration(ms: number): string {
   if (first < 0) return '0s';
   return parts
     .slice(first, first + 2)
-    .map(([amount, unit]) => (amount > 0 ? `${amount}${unit}` : ''))
-    .join('');
+    .flatMap(([amount, unit]) => (amount > 0 ? `${amount}${unit}` : []))
+    .join(gap);
 }
 
 /** The last multiple of `step` at or before `value`. */
@@ -79,4 +85,9 @@ export function addKnown(a: number | undefined, b: number | undefined): number |
 
 export function scaleKnown(value: number | undefined, factor: number | undefined): number | undefined {
   return value === undefined || factor === undefined ? undefined : value * factor;
+}
+
+/** Unknown where either is, or the whole is 0. */
+export function percentOf(part: number | undefined, whole: number | undefined): number | undefined {
+  return part === undefined || !whole ? undefined : (100 * part) / whole;
 }

@@ -16,6 +16,8 @@ test.each([
   ['showPercent', 4.26, '4.3%'],
   ['showBytes', 0.5, '0.5 B'],
   ['showBytes', 1.5 * 2 ** 40, '1.5 TiB'],
+  ['showBytes', 2 ** 30 - 1, '1 GiB'],
+  ['showSeconds', 0.9999, '1 s'],
   ['showDuration', 3_600_000 + 59_000, '1h'],
   ['showDuration', 90_061_000, '1d 1h'],
   ['showDuration', -400, '0s'],

@@ -1,61 +1,49 @@
+import { counted as countedIn, formatsIn, type Unit } from '../common/formats/quantities.js';
+import { formatDuration, SECOND_MS } from '../common/units.js';
+
 /** Each of these gives "-" for an unknown value. */
 export type Format = (value: number | undefined) => string;
 
 export const UNKNOWN = '-';
-export const MINUTE_MS = 60_000;
-export const HOUR_MS = 60 * MINUTE_MS;
-export const DAY_MS = 24 * HOUR_MS;
 
-const BYTE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
-const UP_TO_DECIMALS = [0, 1, 2].map((digits) => new Intl.NumberFormat('en', { maximumFractionDigits: digits }));
+const UP_TO_DECIMALS = [0, 1, 2].map((most) => new Intl.NumberFormat('en', { maximumFractionDigits: most }));
 
 function known(show: (value: number) => string): Format {
   return (value) => (value === undefined ? UNKNOWN : show(value));
 }
 
-function fixed(digits: number): Format {
-  const format = new Intl.NumberFormat('en', { minimumFractionDigits: digits, maximumFractionDigits: digits });
+function fixed(decimals: number): Format {
+  const format = new Intl.NumberFormat('en', { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
   return known((value) => format.format(value));
 }
 
 /** About three significant digits, and never fewer than the whole part. */
-export const showNumber = known((value) => {
-  const size = Math.abs(value);
-  return UP_TO_DECIMALS[size >= 100 ? 0 : size >= 10 ? 1 : 2]!.format(value);
-});
+const decimalsOf = (amount: number): number => (Math.abs(amount) >= 100 ? 0 : Math.abs(amount) >= 10 ? 1 : 2);
+const digits = (amount: number, decimals: number): string => UP_TO_DECIMALS[decimals]!.format(amount);
+const size = (amount: number): string => digits(amount, decimalsOf(amount));
+
+export const FORMATS = Object.fromEntries(
+  Object.entries(formatsIn({ digits, decimalsOf, size, gap: ' ', celsius: '°C' })).map(([unit, show]) => [
+    unit,
+    known(show),
+  ]),
+) as Record<Unit, Format>;
+
+export const {
+  count: showNumber,
+  bytes: showBytes,
+  percent: showPercent,
+  celsius: showCelsius,
+  watts: showWatts,
+  seconds: showSeconds,
+} = FORMATS;
 
 export const showWhole = fixed(0);
 export const showHours = fixed(1);
 export const showMoney = fixed(2);
-export const showPercent = known((value) => `${UP_TO_DECIMALS[Math.abs(value) >= 10 ? 0 : 1]!.format(value)}%`);
-export const showWatts = known((value) => `${showWhole(value)} W`);
-export const showCelsius = known((value) => `${showWhole(value)} °C`);
 
-export const showBytes = known((bytes) => {
-  const power = Math.min(BYTE_UNITS.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return `${showNumber(bytes / 1024 ** power)} ${BYTE_UNITS[power]}`;
-});
-
-/** The two largest units, such as "3h 20m". */
-export const showDuration = known((ms) => {
-  const seconds = Math.max(0, Math.round(ms / 1000));
-  const parts = [
-    [Math.floor(seconds / 86_400), 'd'],
-    [Math.floor(seconds / 3600) % 24, 'h'],
-    [Math.floor(seconds / 60) % 60, 'm'],
-    [seconds % 60, 's'],
-  ] as const;
-  const first = parts.findIndex(([amount]) => amount > 0);
-  const shown = first < 0 ? [parts[3]] : parts.slice(first, first + 2).filter(([amount]) => amount > 0);
-  return shown.map((part) => part.join('')).join(' ');
-});
-
-/** A latency, which may be far below a second. */
-export const showSeconds = known((seconds) => {
-  if (seconds >= 60) return showDuration(seconds * 1000);
-  if (seconds >= 1 || seconds === 0) return `${showNumber(seconds)} s`;
-  return seconds >= 0.001 ? `${showNumber(seconds * 1000)} ms` : `${showNumber(seconds * 1e6)} µs`;
-});
+/** In whole seconds, such as "3h 20m". */
+export const showDuration = known((ms) => formatDuration(Math.max(0, Math.round(ms / SECOND_MS)) * SECOND_MS, ' '));
 
 const DATE = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric' });
 const CLOCK = new Intl.DateTimeFormat('en', { hour: '2-digit', minute: '2-digit', hourCycle: 'h23' });
@@ -71,13 +59,7 @@ export const showTime = known((ms) => {
   return `${DATE.format(ms)}${year === new Date().getFullYear() ? '' : ` ${year}`}, ${CLOCK.format(ms)}`;
 });
 
-export function counted(count: number, noun: string): string {
-  return `${showNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
-}
-
-export function percentOf(part: number | undefined, whole: number | undefined): number | undefined {
-  return part === undefined || !whole ? undefined : (100 * part) / whole;
-}
+export const counted = (count: number, noun: string): string => countedIn(count, noun, showNumber);
 
 /** A first word that is not plain, such as nvidia-smi, is a name and keeps its case. */
 export function sentence(text: string): string {

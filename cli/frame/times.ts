@@ -1,5 +1,5 @@
 import { invalid, quote } from '../../common/errors.js';
-import { formatOffset, parseOffsetMs, type Zone } from '../../common/formats/time-zone.js';
+import { formatOffset, momentsShowing, parseOffsetMs, type Zone } from '../../common/formats/time-zone.js';
 import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS, parseDurationMs, SECOND_MS } from '../../common/units.js';
 
 // A "wall" time is what a clock in the zone shows, counted as if it were UTC.
@@ -94,10 +94,4 @@ function durationAgoMs(text: string): number | undefined {
   } catch {
     return undefined;
   }
-}
-
-/** None in the hour that the clocks skip, and two in the hour that they repeat. */
-function momentsShowing(wall: number, zone: Zone): number[] {
-  const offsets = new Set([zone.offsetMs(wall - DAY_MS), zone.offsetMs(wall + DAY_MS)]);
-  return [...offsets].map((offset) => wall - offset).filter((moment) => moment + zone.offsetMs(moment) === wall);
 }

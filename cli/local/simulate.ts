@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { DEFAULT_GRPC_PORT } from '../../common/address.js';
 import { connectionSettings } from '../../common/connection.js';
 import { PoolstatError } from '../../common/errors.js';
+import { counted } from '../../common/formats/quantities.js';
 import { createLogger, logSettings } from '../../common/log.js';
 import { checkNodeName } from '../../common/names.js';
 import { stopRequested } from '../../common/program.js';
@@ -12,7 +13,6 @@ import { planCadence } from '../../simulator/cadence.js';
 import { steadyFleet } from '../../simulator/fleets.js';
 import { fleetSettings } from '../../simulator/settings.js';
 import { clientSettings } from '../frame/settings.js';
-import { counted } from '../render/words.js';
 import { FleetSender } from './fleet-sender.js';
 
 const flags = {

@@ -1,7 +1,8 @@
+import { PLAIN_FORMATS, type Show } from '../../common/formats/quantities.js';
 import { formatTime, type Zone } from '../../common/formats/time-zone.js';
 import { type Cell, printable } from '../../common/output.js';
 import { formatTable } from '../../common/table.js';
-import { formatBytes, formatDuration, SECOND_MS } from '../../common/units.js';
+import { formatDuration, SECOND_MS } from '../../common/units.js';
 import { paint, paintStatus } from './colour.js';
 
 /** A column of a table, of a CSV file or of both. Tables are rounded for people, and CSV is exact. */
@@ -17,19 +18,18 @@ export interface Column<Row> {
   paint?: (text: string, row: Row) => string;
 }
 
-type Show = (amount: number) => string;
 type Amount<Row> = (row: Row) => number | undefined;
 
-export const showBytes: Show = formatBytes;
-export const showPercent: Show = (percent) =>
-  `${percent > 0 && percent < 9.95 ? showNumber(percent, 1) : Math.round(percent)}%`;
+export const {
+  count: showNumber,
+  bytes: showBytes,
+  percent: showPercent,
+  celsius: showCelsius,
+  watts: showWatts,
+  seconds: showLatency,
+} = PLAIN_FORMATS;
 export const showSeconds: Show = (seconds) => formatDuration(Math.round(seconds) * SECOND_MS);
 export const showMoney: Show = (amount) => amount.toFixed(2);
-
-/** Fewer decimals as the number grows: 0.25, 12.5, 1250. */
-export function showNumber(amount: number, decimals: number = amount < 10 ? 2 : amount < 1000 ? 1 : 0): string {
-  return String(Number(amount.toFixed(decimals)));
-}
 
 export function shown(amount: number | undefined, show: Show = showNumber): string {
   return amount === undefined ? '-' : show(amount);

@@ -1,13 +1,13 @@
+import { PLAIN_FORMATS, unitOfName } from '../../common/formats/quantities.js';
 import { formatTime, type Zone } from '../../common/formats/time-zone.js';
 import type { Cell } from '../../common/output.js';
 import { type SettingsOf, toggle } from '../../common/setting-types.js';
 import { formatTable } from '../../common/table.js';
 import type { DeviceHistory } from '../../proto/generated/poolstat/v1/history.js';
 import type { Coverage, Series } from '../../proto/generated/poolstat/v1/usage.js';
-import { showCelsius, showWatts } from '../features/devices/views.js';
 import { type ChartPoint, drawBars, resample, type TimeAxis } from './chart.js';
 import { paint } from './colour.js';
-import { showBytes, shown, showNumber, showPercent, tableOf, timeColumn } from './columns.js';
+import { shown, tableOf, timeColumn } from './columns.js';
 import { isInteractive, terminalSize } from './screen.js';
 import { shortDeviceId } from './words.js';
 
@@ -66,15 +66,6 @@ function pointsTable(lines: Line[], zone: Zone): string {
   ]);
 }
 
-/** A series' name ends in its unit. */
-const UNITS: [ending: RegExp, Pick<Line, 'show' | 'top'>][] = [
-  [/Percent$/, { show: showPercent, top: 100 }],
-  [/Bytes$/, { show: showBytes }],
-  [/BytesPerSecond$/, { show: (rate) => `${showBytes(rate)}/s` }],
-  [/Celsius$/, { show: showCelsius, top: 100 }],
-  [/Watts$/, { show: showWatts }],
-];
-
 /** The series that is the whole of which each of these is a part. */
 const WHOLES = new Map([
   ...['cpuUsedCores', 'reservedCores', 'allocationsUsedCores'].map((part) => [part, 'cpuTotalCores'] as const),
@@ -86,13 +77,16 @@ const WHOLES = new Map([
 ]);
 
 function linesFrom(series: Series[], prefix: string): Line[] {
-  return series.map(({ name, points }) => ({
-    label: prefix + name,
-    points: points.map(({ timeMs, mean, min, max }) => ({ timeMs, value: mean, min, max })),
-    show: (amount) => showNumber(amount),
-    top: series.find((whole) => whole.name === WHOLES.get(name))?.points.at(-1)?.max,
-    ...UNITS.find(([ending]) => ending.test(name))?.[1],
-  }));
+  return series.map(({ name, points }) => {
+    const unit = unitOfName(name);
+    const whole = series.find((other) => other.name === WHOLES.get(name));
+    return {
+      label: prefix + name,
+      points: points.map(({ timeMs, mean, min, max }) => ({ timeMs, value: mean, min, max })),
+      show: PLAIN_FORMATS[unit],
+      top: unit === 'percent' || unit === 'celsius' ? 100 : whole?.points.at(-1)?.max,
+    };
+  });
 }
 
 /** What the histories of pools, nodes and allocations have in common. */

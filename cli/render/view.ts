@@ -1,3 +1,4 @@
+import { counted } from '../../common/formats/quantities.js';
 import { formatTimeWithZone, type Zone } from '../../common/formats/time-zone.js';
 import { type Cell, type Format, formatCsv, formatJson } from '../../common/output.js';
 import { formatDuration, SECOND_MS } from '../../common/units.js';
@@ -32,7 +33,7 @@ export function listView<Row>(response: object, rows: Row[], columns: Column<Row
 export function describeCoverage(coverage: Coverage, zone: Zone): string {
   const { asOfMs, nodesReporting, nodesExpected, simulated } = coverage;
   const age = formatDuration(Math.max(0, Math.round((Date.now() - asOfMs) / SECOND_MS)) * SECOND_MS);
-  const nodes = `${nodesReporting} of ${nodesExpected} ${nodesExpected === 1 ? 'node' : 'nodes'} reporting`;
+  const nodes = `${nodesReporting} of ${counted(nodesExpected, 'node')} reporting`;
   return `As of ${formatTimeWithZone(asOfMs, zone)} (${age} ago); ${nodes}${simulated ? '; simulated data' : ''}.`;
 }
 

@@ -1,10 +1,3 @@
-import { showNumber } from './columns.js';
-
-/** "1 node", "2 nodes". */
-export function counted(count: number, noun: string): string {
-  return `${showNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 /** A UUID or a container's id cut as Nomad and Docker cut them. Commands take the prefix. */
 export function shortId(id: string): string {
   if (/^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/.test(id)) return id.slice(0, 8);
@@ -21,8 +14,4 @@ export function briefList(items: string[], most: number = 3): string {
   return items.length <= most
     ? items.join(', ')
     : `${items.slice(0, most - 1).join(', ')} and ${items.length - most + 1} more`;
-}
-
-export function percentOf(part: number | undefined, whole: number | undefined): number | undefined {
-  return part === undefined || !whole ? undefined : (100 * part) / whole;
 }

@@ -1,5 +1,5 @@
 import { invalid, quote } from '../errors.js';
-import { MINUTE_MS } from '../units.js';
+import { DAY_MS, MINUTE_MS } from '../units.js';
 
 export interface Zone {
   /** Its IANA name. */
@@ -8,15 +8,24 @@ export interface Zone {
   offsetMs(atMs: number): number;
 }
 
+/** The names of three letters that mean one zone. Intl takes others too: CST as Chicago, BST as Dhaka. */
+const SHORT_NAMES = /^(UTC|UCT|GMT|CET|EET|MET|WET|PRC|ROC|ROK)$/i;
+
+/** A system set to one of these has no summer time, which a person who types one may not mean. */
+const FIXED_ZONES: Record<string, string> = { EST: 'Etc/GMT+5', MST: 'Etc/GMT+7', HST: 'Etc/GMT+10' };
+
 /** It uses Intl only for the name, since loading Intl's data slows the start. */
 export const LOCAL_ZONE: Zone = {
-  name: () => Intl.DateTimeFormat().resolvedOptions().timeZone ?? 'UTC',
+  name() {
+    const name = Intl.DateTimeFormat().resolvedOptions().timeZone ?? 'UTC';
+    return FIXED_ZONES[name] ?? name;
+  },
   offsetMs: (atMs) => -new Date(atMs).getTimezoneOffset() * MINUTE_MS,
 };
 
 export function namedZone(text: string): Zone {
   const timeZone = text.trim();
-  if (/^(?!UTC|GMT)[A-Z]{3}$/i.test(timeZone)) {
+  if (/^[A-Z]{3}$/i.test(timeZone) && !SHORT_NAMES.test(timeZone)) {
     throw invalid(`${quote(text)} is an abbreviation, and zones share those; use a name such as Asia/Shanghai`);
   }
   let format: Intl.DateTimeFormat;
@@ -35,6 +44,15 @@ export function namedZone(text: string): Zone {
 export function parseOffsetMs(text: string): number {
   const [, sign, hours = 0, minutes = 0] = /^([+-])(\d\d):?(\d\d)?/.exec(text) ?? [];
   return (sign === '-' ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * MINUTE_MS;
+}
+
+/**
+ * The moments at which the zone's clocks show a time, which is given as if it were UTC. There is none in the hour that
+ * they skip, and there are two, the earlier first, in the hour that they repeat.
+ */
+export function momentsShowing(wallMs: number, zone: Zone): number[] {
+  const offsets = new Set([zone.offsetMs(wallMs - DAY_MS), zone.offsetMs(wallMs + DAY_MS)]);
+  return [...offsets].map((offsetMs) => wallMs - offsetMs).filter((atMs) => atMs + zone.offsetMs(atMs) === wallMs);
 }
 
 export function formatOffset(offsetMs: number): string {

@@ -1,9 +1,10 @@
 import uPlot from 'uplot';
+import { DAY_MS, MINUTE_MS } from '../../common/units.js';
 import { Cell } from '../data/cell.js';
 import { setParams } from '../data/location.js';
 import type { Span } from '../data/range.js';
 import { themeColour } from '../data/theme.js';
-import { DAY_MS, MINUTE_MS, showClock, showClockSeconds, showDate } from '../format.js';
+import { showClock, showClockSeconds, showDate } from '../format.js';
 
 const FONT_FAMILY = 'Inter, system-ui, sans-serif';
 const LEAST_DRAG_PX = 6;

@@ -1,4 +1,4 @@
-import { DAY_MS, HOUR_MS, MINUTE_MS } from '../format.js';
+import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 
 export interface Span {
   sinceMs: number;

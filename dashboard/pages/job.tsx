@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { MINUTE_MS, percentOf } from '../../common/units.js';
 import type { AllocationRecord, GetJobResponse, JobDevice } from '../../proto/generated/poolstat/v1/jobs.js';
 import type { Line } from '../charts/lines.js';
 import { Sparkline } from '../charts/sparkline.js';
@@ -9,8 +10,6 @@ import type { Range, Span } from '../data/range.js';
 import {
   counted,
   deviceName,
-  MINUTE_MS,
-  percentOf,
   sentence,
   showBytes,
   showDuration,

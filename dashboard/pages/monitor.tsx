@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { MINUTE_MS } from '../../common/units.js';
 import type { MonitorPoolResponse } from '../../proto/generated/poolstat/v1/pools.js';
 import { TimeChart } from '../charts/time-chart.js';
 import { call } from '../data/api.js';
@@ -6,7 +7,7 @@ import { choiceParam } from '../data/location.js';
 import { useQuery } from '../data/query.js';
 import type { Span } from '../data/range.js';
 import { now } from '../data/session.js';
-import { MINUTE_MS, showBytes, showDuration, showNumber, showPercent, showTime } from '../format.js';
+import { showBytes, showDuration, showNumber, showPercent, showTime } from '../format.js';
 import { Select, valuesOf } from '../parts/controls.js';
 import { Loaded, Panel } from '../parts/layout.js';
 import type { View } from './view.js';

@@ -1,9 +1,10 @@
 import type { JSX } from 'preact';
+import { percentOf } from '../../common/units.js';
 import type { Node } from '../../proto/generated/poolstat/v1/nodes.js';
 import { call, MAX_PAGE_SIZE, type Response } from '../data/api.js';
 import { choiceParam } from '../data/location.js';
 import { useQuery } from '../data/query.js';
-import { counted, percentOf, showPercent, showWhole } from '../format.js';
+import { counted, showPercent, showWhole } from '../format.js';
 import { Bar, DeviceBar, MEASURES, RESOURCES } from '../parts/bars.js';
 import { Search, searched, Segments, valuesOf } from '../parts/controls.js';
 import { Status } from '../parts/icons.js';

@@ -1,10 +1,12 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
+import { LOCAL_ZONE } from '../../common/formats/time-zone.js';
+import { percentOf } from '../../common/units.js';
 import type { GetUsageResponse, UsageRow } from '../../proto/generated/poolstat/v1/ledger.js';
 import { send } from '../data/api.js';
 import { choiceParam } from '../data/location.js';
 import { SELDOM_MS, useRangeCall } from '../data/query.js';
-import { percentOf, sentence, showHours, showMoney, showPercent, showTime, showWhole } from '../format.js';
+import { sentence, showHours, showMoney, showPercent, showTime, showWhole } from '../format.js';
 import { HoursBar } from '../parts/bars.js';
 import { Segments, valuesOf } from '../parts/controls.js';
 import { Icon } from '../parts/icons.js';
@@ -98,7 +100,7 @@ async function download(request: Record<string, string>): Promise<void> {
 
 export function UsagePage({ pool, range }: View): JSX.Element {
   const by = choiceParam('by', valuesOf(DIMENSIONS));
-  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+  const timeZone = LOCAL_ZONE.name();
   const query = useRangeCall('LedgerService/GetUsage', { pool, by, timeZone }, range, SELDOM_MS);
   const [problem, setProblem] = useState('');
   const { data } = query;

@@ -1,8 +1,9 @@
 import type { JSX } from 'preact';
+import { percentOf } from '../../common/units.js';
 import type { Node } from '../../proto/generated/poolstat/v1/nodes.js';
 import type { Resources } from '../../proto/generated/poolstat/v1/report.js';
 import type { DeviceCounts, DeviceHours } from '../../proto/generated/poolstat/v1/usage.js';
-import { type Format, percentOf, showBytes, showHours, showNumber, showPercent } from '../format.js';
+import { type Format, showBytes, showHours, showNumber, showPercent } from '../format.js';
 import { Stat, Stats } from './layout.js';
 
 /** Parts of a whole, end to end. Each part names a fill of the style sheet. */

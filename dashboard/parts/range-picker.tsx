@@ -1,12 +1,13 @@
 import type { JSX } from 'preact';
 import { useRef, useState } from 'preact/hooks';
+import { formatTime, LOCAL_ZONE } from '../../common/formats/time-zone.js';
 import { setParams } from '../data/location.js';
 import { PRESETS, type Range } from '../data/range.js';
 import { now } from '../data/session.js';
-import { MINUTE_MS, showClock, showDate, showTime } from '../format.js';
+import { showClock, showDate, showTime } from '../format.js';
 
 function toLocalInput(timeMs: number): string {
-  return new Date(timeMs - new Date(timeMs).getTimezoneOffset() * MINUTE_MS).toISOString().slice(0, 16);
+  return formatTime(timeMs, LOCAL_ZONE).slice(0, 16).replace(' ', 'T');
 }
 
 function describeFixed(range: Range): string {
@@ -60,7 +61,7 @@ export function RangePicker({ range, wholeLabel }: { range: Range; wholeLabel?: 
             To <input type="datetime-local" name="to" max="2200-01-01T00:00" required />
           </label>
           <p class={problem ? 'problem' : 'note'} role="status">
-            {problem || `Times are in ${Intl.DateTimeFormat().resolvedOptions().timeZone}.`}
+            {problem || `Times are in ${LOCAL_ZONE.name()}.`}
           </p>
           <div class="tools">
             <button type="button" onClick={() => dialog.current!.close()}>

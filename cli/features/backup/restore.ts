@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { PoolstatError } from '../../../common/errors.js';
+import { counted } from '../../../common/formats/quantities.js';
 import { formatTimeWithZone } from '../../../common/formats/time-zone.js';
 import { toggle } from '../../../common/setting-types.js';
 import {
@@ -11,7 +12,6 @@ import type { Client } from '../../frame/client.js';
 import { viewCommand } from '../../frame/command.js';
 import { linesOf } from '../../render/columns.js';
 import { type Progress, startProgress } from '../../render/progress.js';
-import { counted } from '../../render/words.js';
 import { readBackupFile } from './file.js';
 
 export function command(): Command {

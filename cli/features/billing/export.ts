@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { PoolstatError } from '../../../common/errors.js';
+import { counted } from '../../../common/formats/quantities.js';
 import { type Format, FORMATS, formatCsv, formatJson } from '../../../common/output.js';
 import { type AllocationRecord, JobServiceDefinition } from '../../../proto/generated/poolstat/v1/jobs.js';
 import { PoolServiceDefinition } from '../../../proto/generated/poolstat/v1/pools.js';
@@ -11,7 +12,6 @@ import { type Column, csvOf, linesOf, tableOf } from '../../render/columns.js';
 import { coverageOfPools } from '../../render/coverage.js';
 import { startProgress } from '../../render/progress.js';
 import { describeCoverage, write } from '../../render/view.js';
-import { counted } from '../../render/words.js';
 import { recordColumns } from '../jobs/views.js';
 
 /** Turns batches into text as they come. Only a table holds its rows back, to align them. */

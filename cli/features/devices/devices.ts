@@ -3,9 +3,9 @@ import { toggle } from '../../../common/setting-types.js';
 import { type Device, DeviceServiceDefinition } from '../../../proto/generated/poolstat/v1/devices.js';
 import { viewCommand } from '../../frame/command.js';
 import { choiceFlag, filterFlags } from '../../frame/filters.js';
-import { type Column, numberColumn, textColumn } from '../../render/columns.js';
+import { type Column, numberColumn, showWatts, textColumn } from '../../render/columns.js';
 import { listView } from '../../render/view.js';
-import { DEVICE_COLUMNS, showWatts } from './views.js';
+import { DEVICE_COLUMNS } from './views.js';
 
 const DETAIL_COLUMNS: Column<Device>[] = [
   textColumn('ID', undefined, (device) => device.id),

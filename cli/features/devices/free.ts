@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
+import { counted } from '../../../common/formats/quantities.js';
 import { asInteger, value } from '../../../common/setting-types.js';
 import { DeviceServiceDefinition, type FreeDevices } from '../../../proto/generated/poolstat/v1/devices.js';
 import { viewCommand } from '../../frame/command.js';
 import { filterFlags } from '../../frame/filters.js';
 import { type Column, textColumn } from '../../render/columns.js';
 import { listView } from '../../render/view.js';
-import { counted } from '../../render/words.js';
 
 const COLUMNS: Column<FreeDevices>[] = [
   textColumn('NODE', 'node', (free) => free.node),

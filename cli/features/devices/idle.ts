@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
+import { counted } from '../../../common/formats/quantities.js';
 import { asDurationMs, value } from '../../../common/setting-types.js';
 import { addKnown, formatDuration, SECOND_MS } from '../../../common/units.js';
 import { DeviceServiceDefinition, type IdleHolder } from '../../../proto/generated/poolstat/v1/devices.js';
 import { viewCommand } from '../../frame/command.js';
 import { type Column, numberColumn, showMoney, showSeconds, textColumn } from '../../render/columns.js';
 import { listView } from '../../render/view.js';
-import { counted, shortId } from '../../render/words.js';
+import { shortId } from '../../render/words.js';
 
 const COLUMNS: Column<IdleHolder>[] = [
   textColumn('OWNER', 'owner', (holder) => holder.owner),

@@ -1,3 +1,4 @@
+import { counted } from '../../../common/formats/quantities.js';
 import type { Device, DeviceHolder } from '../../../proto/generated/poolstat/v1/devices.js';
 import type { DeviceCounts } from '../../../proto/generated/poolstat/v1/usage.js';
 import {
@@ -5,14 +6,13 @@ import {
   numberColumn,
   partColumns,
   showBytes,
+  showCelsius,
   showPercent,
+  showWatts,
   statusColumn,
   textColumn,
 } from '../../render/columns.js';
-import { briefList, counted, shortId } from '../../render/words.js';
-
-export const showCelsius = (celsius: number): string => `${Math.round(celsius)} C`;
-export const showWatts = (watts: number): string => `${Math.round(watts)} W`;
+import { briefList, shortId } from '../../render/words.js';
 
 function describeHolder({ allocationId, name, owner }: DeviceHolder): string {
   const what = allocationId ? name || shortId(allocationId) : 'unmanaged';

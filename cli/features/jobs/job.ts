@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { counted } from '../../../common/formats/quantities.js';
 import type { Zone } from '../../../common/formats/time-zone.js';
 import { toggle } from '../../../common/setting-types.js';
 import { SECOND_MS } from '../../../common/units.js';
@@ -23,12 +24,12 @@ import {
   showBytes,
   shown,
   showPercent,
+  showWatts,
   tableSection,
   textColumn,
 } from '../../render/columns.js';
 import { listView } from '../../render/view.js';
-import { briefList, counted, shortDeviceId } from '../../render/words.js';
-import { showWatts } from '../devices/views.js';
+import { briefList, shortDeviceId } from '../../render/words.js';
 import { eventColumns } from '../events/views.js';
 import { recordColumns, spanFacts, totalsSection } from './views.js';
 

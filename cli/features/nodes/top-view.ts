@@ -1,3 +1,4 @@
+import { percentOf } from '../../../common/units.js';
 import type { Allocation } from '../../../proto/generated/poolstat/v1/allocations.js';
 import type { GetNodeResponse, Node } from '../../../proto/generated/poolstat/v1/nodes.js';
 import { paint } from '../../render/colour.js';
@@ -10,7 +11,7 @@ import {
   statusColumn,
   textColumn,
 } from '../../render/columns.js';
-import { percentOf, shortId } from '../../render/words.js';
+import { shortId } from '../../render/words.js';
 import { describeStatus } from './views.js';
 
 export const SORTS = ['memory', 'cpu', 'disk', 'devices', 'name'] as const;

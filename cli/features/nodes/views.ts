@@ -1,5 +1,5 @@
 import { formatTime, type Zone } from '../../../common/formats/time-zone.js';
-import { formatDuration } from '../../../common/units.js';
+import { formatDuration, percentOf } from '../../../common/units.js';
 import type { GetNodeResponse, Node } from '../../../proto/generated/poolstat/v1/nodes.js';
 import type { FilesystemSample, Resources } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceCounts } from '../../../proto/generated/poolstat/v1/usage.js';
@@ -20,7 +20,6 @@ import {
   tableSection,
   textColumn,
 } from '../../render/columns.js';
-import { percentOf } from '../../render/words.js';
 import { allocationColumns } from '../allocations/views.js';
 import { DEVICE_COLUMNS } from '../devices/views.js';
 

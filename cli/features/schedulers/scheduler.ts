@@ -11,7 +11,7 @@ import { type Context, rangeFlags, rangeOf, viewCommand } from '../../frame/comm
 import { linesOf } from '../../render/columns.js';
 import { describeLines, linesOfHistory, seriesCsv, styleFlags } from '../../render/series.js';
 import type { View } from '../../render/view.js';
-import { describeSummary, latenciesOf, showLatency, troubleNotes } from './views.js';
+import { describeSummary, latenciesOf, troubleNotes } from './views.js';
 
 const flags = {
   ...rangeFlags('1h'),
@@ -91,9 +91,7 @@ async function trendView(context: Context<typeof flags>): Promise<View> {
   const ofPool = await client.call(PoolServiceDefinition, 'getPoolHistory', { ...range, pool: history.pool });
   const devices = { ...ofPool, series: ofPool.series.filter(({ name }) => DEVICE_TREND.test(name)) };
   const describe = (part: typeof history | typeof devices): string => {
-    const lines = linesOfHistory(part)
-      .filter(({ label, points }) => points.length > 0 && TABULATED.test(label))
-      .map((line) => (line.label.endsWith('Seconds') ? { ...line, show: showLatency } : line));
+    const lines = linesOfHistory(part).filter(({ label, points }) => points.length > 0 && TABULATED.test(label));
     const axis = { sinceMs: history.sinceMs, untilMs: history.untilMs, stepMs: part.stepSeconds * SECOND_MS };
     return lines.length === 0 ? '' : describeLines(lines, axis, settings, zone);
   };

@@ -1,5 +1,5 @@
+import { roundedTo } from '../../../common/formats/quantities.js';
 import { formatTime, type Zone } from '../../../common/formats/time-zone.js';
-import { formatDuration, SECOND_MS } from '../../../common/units.js';
 import type {
   ExplainedJob,
   GetSchedulerSummaryResponse,
@@ -16,8 +16,8 @@ import {
   partColumns,
   section,
   showBytes,
+  showLatency,
   shown,
-  showNumber,
   showPercent,
   showSeconds,
   statusColumn,
@@ -25,12 +25,6 @@ import {
   textColumn,
   timeColumn,
 } from '../../render/columns.js';
-
-export function showLatency(seconds: number): string {
-  if (seconds >= 60) return formatDuration(seconds * SECOND_MS);
-  const [scale, unit] = seconds === 0 || seconds >= 1 ? [1, 's'] : seconds >= 1e-3 ? [1e3, 'ms'] : [1e6, 'µs'];
-  return `${Number((seconds * scale).toPrecision(3))}${unit}`;
-}
 
 const SCHEDULER_COLUMNS: Column<SchedulerState>[] = [
   textColumn('SCHEDULER', undefined, (one) => one.name),
@@ -42,7 +36,7 @@ const SCHEDULER_COLUMNS: Column<SchedulerState>[] = [
     'CORES',
     'leaderCpuCores',
     (one) => one.leaderCpuCores,
-    (cores) => showNumber(cores, 3),
+    (cores) => roundedTo(cores, 3),
   ),
   numberColumn('MEMORY', 'leaderMemoryBytes', (one) => one.leaderMemoryBytes, showBytes),
 ];

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { counted, roundedTo } from '../../../common/formats/quantities.js';
 import { EXIT } from '../../../common/program.js';
 import { toggle } from '../../../common/setting-types.js';
 import { type GetStatusResponse, StatusServiceDefinition } from '../../../proto/generated/poolstat/v1/status.js';
@@ -12,10 +13,8 @@ import {
   numberColumn,
   showBytes,
   shown,
-  showNumber,
   textColumn,
 } from '../../render/columns.js';
-import { counted } from '../../render/words.js';
 
 const COLUMNS: Column<GetStatusResponse>[] = [
   textColumn(undefined, 'trustworthy', (status) => status.trustworthy),
@@ -46,7 +45,7 @@ function describeStatus(status: GetStatusResponse): string {
         `${delivery.accepted} accepted, ${delivery.refused} refused, ${delivery.repeated} repeated, ${delivery.dropped} dropped`,
     ],
     ['Spools', `${showBytes(status.spoolBytes)}, with ${counted(status.backlogReports, 'report')} waiting`],
-    ['Worst Clock Skew', shown(status.worstClockSkewSeconds, (seconds) => `${showNumber(seconds, 1)}s`)],
+    ['Worst Clock Skew', shown(status.worstClockSkewSeconds, (seconds) => `${roundedTo(seconds, 1)}s`)],
     ['Redis', store && `${store.version}, eviction policy ${store.evictionPolicy}`],
     ['Redis Memory', store && showBytes(store.usedBytes) + limit],
     ['Will Grow To', store && `about ${showBytes(store.projectedBytes)}, with today's nodes and retention`],
