@@ -1,8 +1,9 @@
 import js from '@eslint/js';
 import tseslint from 'typescript-eslint';
+import importRules from './eslint.imports.js';
 
 export default tseslint.config(
-  { ignores: ['dist', 'proto/generated', 'release', '.cache'] },
+  importRules,
   js.configs.recommended,
   {
     files: ['**/*.{js,mjs,cjs}'],

@@ -85,3 +85,9 @@ export function asInteger(min: number, max: number = Infinity): Parse<number> {
   };
   return within(parse, min, max, String);
 }
+
+/** A setting's raw value, and where it was given. */
+export interface Given {
+  raw: unknown;
+  origin: string;
+}

@@ -1,8 +1,7 @@
 import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument, visit } from 'yaml';
 import { invalid, quote } from './errors.js';
 import { nearest } from './names.js';
-import type { Setting } from './setting-types.js';
-import type { Given } from './settings.js';
+import type { Given, Setting } from './setting-types.js';
 import { readTextFile } from './text-file.js';
 
 type Form = Setting<unknown>['form'];

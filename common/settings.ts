@@ -1,14 +1,8 @@
 import { type Command, Option } from 'commander';
 import { invalid, messageOf } from './errors.js';
-import type { Setting, SettingsOf, SettingsTable } from './setting-types.js';
+import type { Given, Setting, SettingsOf, SettingsTable } from './setting-types.js';
 
 type Environment = Record<string, string | undefined>;
-
-/** A setting's raw value, and where it was given. */
-export interface Given {
-  raw: unknown;
-  origin: string;
-}
 
 /** The name of a setting's flag, without the dashes. It is also its key in the settings file. */
 export function flagName(key: string, setting: Setting<unknown>): string {

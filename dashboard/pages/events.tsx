@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { EVENT_CATEGORY_TITLES } from '../../common/formats/events.js';
 import { choiceParam } from '../data/location.js';
 import { useRangeCall } from '../data/query.js';
 import { counted } from '../format.js';
@@ -7,16 +8,7 @@ import { EventTable } from '../parts/events.js';
 import { Empty, Loaded, Page, Panel } from '../parts/layout.js';
 import type { View } from './view.js';
 
-const CATEGORIES = [
-  ['', 'All categories'],
-  ['fault', 'Device faults'],
-  ['node', 'Nodes'],
-  ['gap', 'Gaps in the data'],
-  ['overage', 'Overages'],
-  ['scheduler', 'Schedulers'],
-  ['store', 'The store'],
-  ['admin', 'Changes by admins'],
-] as const;
+const CATEGORIES = [['', 'All categories'], ...Object.entries(EVENT_CATEGORY_TITLES)] as const;
 
 const SEVERITIES = [
   ['', 'Any severity'],

@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { severityRank } from '../../common/formats/events.js';
 import type { Event } from '../../proto/generated/poolstat/v1/events.js';
 import type { Mark } from '../charts/plot.js';
 import { href } from '../data/location.js';
@@ -7,8 +8,6 @@ import { sentence, showDuration, showTime } from '../format.js';
 import { Status } from './icons.js';
 import { JobLink, NodeLink } from './links.js';
 import { type Column, Table } from './table.js';
-
-export const SEVERITIES = ['info', 'warning', 'critical'];
 
 const lengthMs = ({ startMs, endMs }: Event): number => (endMs ?? now()) - startMs;
 
@@ -40,7 +39,7 @@ function showJobs({ allocations, pool }: Event): JSX.Element | undefined {
 const COLUMNS: Column<Event>[] = [
   {
     title: 'Severity',
-    value: ({ severity }) => SEVERITIES.indexOf(severity),
+    value: ({ severity }) => severityRank(severity),
     show: ({ severity }) => <Status word={severity} />,
   },
   { title: 'What happened', kind: 'prose', show: describe },

@@ -6,9 +6,10 @@ import { temporaryDir } from '../../support/cleanup.js';
 import { startAgentProcess } from '../../support/stack.js';
 import { expectSameAnswers, nodeAt } from '../support/compare.js';
 import { USUAL_HOST } from '../support/fleet.js';
+import { PATIENCE_MS } from '../support/patience.js';
 import { startProxy } from '../support/proxy.js';
 import { POOL_SHARDS } from '../support/site.js';
-import { defineStory, dice, PATIENCE_MS, until } from '../support/story.js';
+import { defineStory, dice, until } from '../support/story.js';
 
 /** What poolstat-agent measures cannot be scripted, so the undisturbed run is its final spool, sent in one go. */
 export const realAgent = defineStory({

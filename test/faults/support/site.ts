@@ -4,7 +4,7 @@ import { silentLogger } from '../../../common/log.js';
 import { onCleanup, temporaryDir } from '../../support/cleanup.js';
 import { runProgram, startProgram } from '../../support/processes.js';
 import { clientOf } from '../../support/stack.js';
-import { PATIENCE_MS } from './story.js';
+import { PATIENCE_MS } from './patience.js';
 
 export const POOL_SHARDS = 3;
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { chance, mixText } from '../../../simulator/random.js';
 import type { ScriptedAgent } from './agent-process.js';
+import { PATIENCE_MS } from './patience.js';
 import type { Site } from './site.js';
 
 export const SEED = Number(process.env.POOLSTAT_TEST_SEED ?? 1);
@@ -29,9 +30,6 @@ export function dice(name: string): (least: number, most: number) => number {
   let throws = 0;
   return (least, most) => least + Math.floor(chance(mixText(SEED, name), throws++) * (most - least + 1));
 }
-
-/** Patient enough for several seeds at once on a small machine. */
-export const PATIENCE_MS = 180_000;
 
 /** Gives up on something that may never settle, such as a trap that is not sprung. */
 export function within<T>(what: string, promise: Promise<T>): Promise<T> {
