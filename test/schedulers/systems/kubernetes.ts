@@ -120,7 +120,7 @@ export async function startKubelet() {
     'kernel/keys/root_maxkeys': 1_000_000,
     'kernel/keys/root_maxbytes': 25_000_000,
   };
-  await shell('mount --make-rshared /; mount --bind /proc/sys /proc/sys; mount -o remount,bind,ro /proc/sys');
+  await shell('mount --make-rshared /');
   for (const [name, value] of Object.entries(sysctls)) {
     await shell(`file=$(mktemp -p ${HOME}); echo ${value} >$file; mount --bind $file /proc/sys/${name}`);
   }

@@ -19,11 +19,19 @@ async function install(command: string, args: string[]): Promise<void> {
   await run('flock', [cachePath('install.lock'), command, ...args], { env: { DEBIAN_FRONTEND: 'noninteractive' } });
 }
 
+/** Debian would start each daemon on the host, now and at every boot, and Docker's rewrites the firewall. */
+const WITHOUT_SERVICES = `preset=/run/systemd/system-preset/00-poolstat-tests.preset
+  mkdir -p "\${preset%/*}"
+  trap 'rm -f $preset' EXIT
+  echo 'disable *' >$preset
+  SYSTEMD_OFFLINE=1 "$@"`;
+
 export async function installFromDebian(...packages: string[]): Promise<void> {
   const states = await run('dpkg-query', ['-W', '-f', '${db:Status-Status}\n', ...packages]).catch(() => 'missing');
   if (/^(installed\n)+$/.test(states)) return;
   await install('apt-get', ['update']);
-  await install('apt-get', ['-o', 'DPkg::Lock::Timeout=600', 'install', '-y', '--no-install-recommends', ...packages]);
+  const apt = ['apt-get', '-o', 'DPkg::Lock::Timeout=600', 'install', '-y', '--no-install-recommends', ...packages];
+  await install('bash', ['-euc', WITHOUT_SERVICES, 'bash', ...apt]);
 }
 
 export const condaProgram = (environment: string, program: string) => cachePath(environment, 'bin', program);
