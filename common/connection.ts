@@ -49,8 +49,10 @@ export function connectionTo(address: Address, settings: ConnectionSettings & { 
 export function channelTo({ host }: Address, settings: ConnectionSettings): Omit<Connection, 'metadata'> {
   const { caFile, clientCertFile, forceTls, noTls } = settings;
   if (forceTls && noTls) throw invalid('--force-tls and --no-tls exclude each other');
+  // gRPC would send even loopback through a proxy that http_proxy names.
+  const route = isLoopback(host) ? { 'grpc.enable_http_proxy': 0 } : {};
   if (noTls || !(forceTls || caFile || clientCertFile || !isLoopback(host))) {
-    return { credentials: credentials.createInsecure(), options: {} };
+    return { credentials: credentials.createInsecure(), options: route };
   }
   const ca = caFile && readCertificates(caFile, 'CA file').join('');
   const { key, cert } = clientKeyPair(settings) ?? {};
@@ -60,7 +62,7 @@ export function channelTo({ host }: Address, settings: ConnectionSettings): Omit
       checkServerIdentity: (_name, certificate) => checkServerIdentity(host, certificate),
     }),
     // An address may not be sent as the server's name. The certificate is still checked against it, above.
-    options: isIP(host) ? { 'grpc.ssl_target_name_override': 'poolstat.invalid' } : {},
+    options: isIP(host) ? { ...route, 'grpc.ssl_target_name_override': 'poolstat.invalid' } : route,
   };
 }
 

@@ -24,6 +24,11 @@ export function fromGrpcError(error: unknown, target: string): PoolstatError {
   const answered = Boolean(failure.metadata?.get(ANSWERED_TRAILER).length);
   if (!answered && (failure.code === status.UNAVAILABLE || failure.code === status.DEADLINE_EXCEEDED)) {
     const cause = /Last error: (?:Error: )?(.*?)\.?(?: Resolution note.*| \(\d{4}-.*)?$/s.exec(details)?.[1] ?? details;
+    // All that gRPC says of a proxy that turned it down.
+    if (cause.trim() === 'undefined') {
+      const remedy = 'if it should be reached directly, add its host to no_proxy';
+      return new PoolstatError('unavailable', `cannot reach the aggregator at ${target} through the proxy; ${remedy}`);
+    }
     const remedy = /certificate|altnames/i.test(cause)
       ? "check --ca-file, and that the address is one of the aggregator's --advertise names"
       : 'check that it is running and that the address is right';

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { Client as GrpcClient, type Metadata, type MethodDefinition, status } from '@grpc/grpc-js';
-import { type Address, formatAddress, isLoopback } from '../../common/address.js';
+import { type Address, formatAddress } from '../../common/address.js';
 import { type ConnectionSettings, connectionTo } from '../../common/connection.js';
 import { PoolstatError } from '../../common/errors.js';
 import { fromGrpcError } from '../../common/grpc-status.js';
@@ -29,7 +29,6 @@ export class Client {
       'grpc-node.flow_control_window': 4 * MIB,
       'grpc.max_reconnect_backoff_ms': 2000,
       'grpc.service_config_disable_resolution': 1,
-      'grpc.enable_http_proxy': isLoopback(settings.address.host) ? 0 : 1,
       ...options,
     });
   }

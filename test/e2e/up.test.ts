@@ -27,7 +27,10 @@ function startUp(dataDir: string, ...args: string[]) {
     '1s',
     ...args,
   ];
-  return startProgram('cli', words, { detached: true });
+  // Nothing listens there, and loopback must not go through it.
+  const proxy = 'http://127.0.0.1:9';
+  const env = { http_proxy: proxy, https_proxy: proxy, grpc_proxy: proxy, no_proxy: '', no_grpc_proxy: '' };
+  return startProgram('cli', words, { detached: true, env });
 }
 
 const redisSocket = (dataDir: string) => join(dataDir, 'aggregator', 'redis', 'redis.sock');
