@@ -1,8 +1,11 @@
-import type { HostClock } from './clock.js';
+import type { HostClock } from '../../common/host-clock.js';
+import { MINUTE_MS } from '../../common/units.js';
 import type { Epoch } from './epoch.js';
 
 /** An error smaller than this is left alone, so that reports stay on multiples of the interval. */
 const CLOSE_ENOUGH_MS = 1000;
+/** An aggregator refuses reports that are further ahead than this. */
+const AHEAD_MS = MINUTE_MS;
 
 function endMs({ header }: Epoch): number {
   return header.lastToMs + (header.offsetMs ?? 0);
@@ -11,7 +14,7 @@ function endMs({ header }: Epoch): number {
 /** The best guess at the aggregator's clock less the monotonic one, before any aggregator has answered. */
 export function guessBaseMs(clock: HostClock, previous: Epoch | undefined): number {
   if (previous && clock.bootId !== '' && previous.header.bootId === clock.bootId) {
-    return previous.header.baseMs + (previous.header.offsetMs ?? 0);
+    return previous.anchorMs;
   }
   return Math.max(clock.wallMs(), previous ? endMs(previous) : 0) - clock.monotonicMs();
 }
@@ -44,4 +47,25 @@ export function anchorEpochs(epochs: Epoch[], errorMs: number): Epoch[] {
     anchored.push(epoch);
   }
   return anchored;
+}
+
+/**
+ * What to add to each epoch's times now. That is its own offset, unless the aggregator that gave it was ahead and has
+ * since come back. Nothing is stored, so if it is the later time that turns out wrong, the earlier offsets return.
+ */
+export function offsetsMs(epochs: readonly Epoch[]): Map<Epoch, number> {
+  const current = epochs.at(-1)!;
+  const offsets = new Map<Epoch, number>();
+  let nextStartMs = Infinity;
+  for (const epoch of epochs.toReversed()) {
+    const { bootId, baseMs, lastToMs, offsetMs = 0 } = epoch.header;
+    if (bootId !== '' && bootId === current.header.bootId) {
+      // Within one boot the monotonic clock gives the exact time.
+      offsets.set(epoch, epoch.anchorMs > current.anchorMs + AHEAD_MS ? current.anchorMs - baseMs : offsetMs);
+    } else {
+      offsets.set(epoch, endMs(epoch) > endMs(current) + AHEAD_MS ? nextStartMs - lastToMs : offsetMs);
+    }
+    nextStartMs = epoch.fromMs + offsets.get(epoch)!;
+  }
+  return offsets;
 }

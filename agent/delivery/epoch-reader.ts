@@ -3,6 +3,7 @@ import { encode } from '../../proto/rpc.js';
 import type { Epoch } from './epoch.js';
 import { decodeRecords, type SpoolRecord } from './records.js';
 import type { ReportReader, ReportRun } from './report-log.js';
+import { sendable } from './report-size.js';
 import type { Segment } from './segment.js';
 import { withAllFacts } from './whole-facts.js';
 
@@ -23,22 +24,29 @@ export class EpochReader implements ReportReader {
     const { lastSequence } = this.epoch.header;
     if (this.position >= lastSequence) return undefined;
     this.fill();
-    const firstSequence = this.queue[0]?.sequence ?? lastSequence + 1;
-    const reports: Uint8Array[] = [];
-    let bytes = 0;
+    const head = this.queue.shift();
+    const first = head && sendable(this.withFactsIfNeeded(head));
+    this.started = first !== undefined;
+    this.position = head?.sequence ?? lastSequence;
+    // What cannot be sent is declared lost, so that it holds up nothing behind it.
+    if (!first) return { firstSequence: this.position + 1, reports: [] };
+
+    const run = { firstSequence: this.position, reports: [first] };
+    let bytes = first.length;
     for (const { sequence, payload } of this.queue) {
       bytes += payload.length;
-      if (sequence !== firstSequence + reports.length || (reports.length > 0 && bytes > maxBytes)) break;
-      reports.push(payload);
+      if (sequence !== this.position + 1 || bytes > maxBytes) break;
+      run.reports.push(payload);
+      this.position = sequence;
     }
-    this.queue.splice(0, reports.length);
-    if (reports.length > 0 && (!this.started || firstSequence !== this.position + 1)) {
-      const whole = withAllFacts(this.epochs, this.epoch, this.segment!, firstSequence);
-      if (whole) reports[0] = encode(Report, whole);
-    }
-    this.started = reports.length > 0;
-    this.position = firstSequence + reports.length - 1;
-    return { firstSequence, reports };
+    this.queue.splice(0, run.reports.length - 1);
+    return run;
+  }
+
+  private withFactsIfNeeded({ sequence, payload }: SpoolRecord): Uint8Array {
+    if (this.started && sequence === this.position + 1) return payload;
+    const whole = withAllFacts(this.epochs, this.epoch, this.segment!, sequence);
+    return whole ? encode(Report, whole) : payload;
   }
 
   private fill(): void {

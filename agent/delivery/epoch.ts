@@ -1,8 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeFileAtomically } from '../../common/data-dir.js';
-import { Report } from '../../proto/generated/poolstat/v1/report.js';
-import { decodeRecords, encodeRecord } from './records.js';
+import { decodeRecords, encodeRecord, reportIn } from './records.js';
 import { FileSegment, type Segment } from './segment.js';
 
 /** What an epoch's `epoch` file holds, as JSON in a record. */
@@ -52,7 +51,7 @@ export class Epoch {
       if (!last) continue;
       if (last.sequence > header.lastSequence) {
         header.lastSequence = last.sequence;
-        header.lastToMs = Report.decode(last.payload).toMs;
+        header.lastToMs = reportIn(last.payload)?.toMs ?? segment.fromMs;
       }
       break;
     }
@@ -62,6 +61,11 @@ export class Epoch {
   /** On its own clock. */
   get fromMs(): number {
     return this.segments[0]?.fromMs ?? this.header.lastToMs;
+  }
+
+  /** The aggregator's clock less the monotonic one, as it was last known during this epoch. */
+  get anchorMs(): number {
+    return this.header.baseMs + (this.header.offsetMs ?? 0);
   }
 
   /** Written twice over, so that damage to one copy loses nothing. */

@@ -49,6 +49,10 @@ export class GeneratedLog implements ReportLog {
     return 0;
   }
 
+  anchoredMs(): undefined {}
+
+  wallMs(): undefined {}
+
   anchor(): void {}
 
   acknowledge(): void {}

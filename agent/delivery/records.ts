@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { Report } from '../../proto/generated/poolstat/v1/report.js';
 
 /** A record is: magic (4 bytes), checksum (4), sequence (4), payload length (4), payload. Integers are big-endian. */
 const MAGIC = Buffer.from('PSR1');
@@ -35,4 +36,13 @@ export function decodeRecords(epoch: string, bytes: Buffer): SpoolRecord[] {
     at = bytes.indexOf(MAGIC, intact ? end : at + 1);
   }
   return records;
+}
+
+/** Undefined for a record that has a right checksum and is still no report. The aggregator refuses it alone. */
+export function reportIn(payload: Uint8Array): Report | undefined {
+  try {
+    return Report.decode(payload);
+  } catch {
+    return undefined;
+  }
 }

@@ -21,8 +21,12 @@ export interface ReportLog {
   reader(epoch: string, afterSequence: number): ReportReader;
   /** The last epoch's newest report, with all its facts. */
   newest(): Uint8Array | undefined;
-  /** What to add to an epoch's times. It never changes once `anchor` has been called. */
+  /** What to add to an epoch's times. Once `anchor` has been called, it changes only when a new epoch opens. */
   clockOffsetMs(epoch: string): number;
+  /** The time by the clock that an aggregator last gave this host, if one has since the host booted. */
+  anchoredMs(): number | undefined;
+  /** The host's own clock, as a witness to the aggregator's. Undefined for made-up reports. */
+  wallMs(): number | undefined;
   /** The aggregator's clock read `aggregatorNowMs` at some moment of the last `withinMs`. It may open a new epoch. */
   anchor(aggregatorNowMs: number, withinMs: number): void;
   /** The store holds the epoch up to here. It can go back, when the store has lost writes. */

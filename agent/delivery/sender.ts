@@ -108,6 +108,7 @@ export class Sender {
           intervalMs,
           epochs,
           simulated,
+          anchoredMs: reports.anchoredMs(),
         },
         reports,
         answerTimeoutMs,

@@ -201,3 +201,48 @@ test("damage to a segment's start takes its facts, and they are found in its nei
   writeFileSync(path, bytes.fill(0, 0, bytes.lastIndexOf('PSR1')));
   expect(sequences(host.open(), 1)).toEqual([4]);
 });
+
+describe("an aggregator's clock that was ahead", () => {
+  const YEAR_MS = 365 * 24 * HOUR_MS;
+  const firstEndsMs = (spool: Spool) =>
+    spool
+      .epochs()
+      .map(({ id }) => Report.decode(spool.reader(id, 0).next(1).reports[0]).toMs + spool.clockOffsetMs(id));
+
+  test.each(['the same boot', 'a later boot'])('has its reports put back at their true time, in %s', (when) => {
+    const host = new Host();
+    let spool = host.open();
+    for (const errorMs of [0, YEAR_MS]) {
+      spool.anchor(host.trueMs + errorMs, 0);
+      host.sample(spool, 3);
+    }
+    if (when === 'a later boot') {
+      host.bootMs = host.trueMs;
+      spool = host.open();
+    }
+    spool.anchor(host.trueMs, 0);
+    host.sample(spool, 3);
+    expect(firstEndsMs(spool)).toEqual([10_000, 40_000, 70_000].map((ms) => TRUE_START_MS + ms));
+  });
+
+  test('is not what it was if the later clock turns out to be the wrong one', () => {
+    const host = new Host();
+    const spool = host.open();
+    for (const errorMs of [0, -HOUR_MS, 0]) {
+      spool.anchor(host.trueMs + errorMs, 0);
+      host.sample(spool, 3);
+    }
+    expect(firstEndsMs(spool)[0]).toBe(TRUE_START_MS + 10_000);
+  });
+
+  test('does not make the spool let go of acknowledged reports', () => {
+    const host = new Host();
+    const spool = host.open();
+    spool.anchor(host.trueMs, 0);
+    host.sample(spool, 3);
+    spool.acknowledge(spool.epochs()[0].id, 3);
+    spool.anchor(host.trueMs + YEAR_MS, 0);
+    host.sample(spool, 3);
+    expect(replay(spool)).toHaveLength(3);
+  });
+});

@@ -3,23 +3,26 @@ import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeFileAtomically } from '../../common/data-dir.js';
 import { messageOf, PoolstatError } from '../../common/errors.js';
+import type { HostClock } from '../../common/host-clock.js';
 import type { Logger } from '../../common/log.js';
 import { HOUR_MS, MIB } from '../../common/units.js';
 import type { SpooledEpoch } from '../../proto/generated/poolstat/v1/ingest.js';
 import { type Facts, Report, type Sample } from '../../proto/generated/poolstat/v1/report.js';
 import { encode } from '../../proto/rpc.js';
-import { anchorEpochs, guessBaseMs, provenErrorMs } from './anchoring.js';
+import { anchorEpochs, guessBaseMs, offsetsMs, provenErrorMs } from './anchoring.js';
 import { changedFacts } from './changed-facts.js';
-import type { HostClock } from './clock.js';
-import { EpochReader } from './epoch-reader.js';
 import { Epoch } from './epoch.js';
+import { EpochReader } from './epoch-reader.js';
 import { encodeRecord } from './records.js';
 import type { ReportLog, ReportReader } from './report-log.js';
+import { sendable, withinLabelBudget } from './report-size.js';
 import { FileSegment, MemorySegment, removeQuietly, type Segment } from './segment.js';
 
 const FORMAT_VERSION = 1;
 const SEGMENT_BYTES = 2 * MIB;
 const SEGMENT_REPORTS = 360;
+/** A segment's first reports carry all facts. If those alone filled it, every report would. */
+const LEAST_SEGMENT_REPORTS = 30;
 /** The disk is tried again after this many reports in memory. */
 const MEMORY_SEGMENT_REPORTS = 12;
 const MEMORY_CAP_BYTES = 16 * MIB;
@@ -57,7 +60,7 @@ export class Spool implements ReportLog {
 
   /** The aggregator's clock less the monotonic one, as far as we know it. */
   get anchorMs(): number {
-    return this.current.header.baseMs + (this.current.header.offsetMs ?? 0);
+    return this.current.anchorMs;
   }
 
   /** The host's clock less the aggregator's. */
@@ -71,7 +74,8 @@ export class Spool implements ReportLog {
   /** Adds a report. Its span is given on the monotonic clock, and `facts` is all of them. */
   append(fromMonotonicMs: number, toMonotonicMs: number, sample: Sample, facts: Facts): void {
     const { header, segments } = this.current;
-    const report = { fromMs: fromMonotonicMs + header.baseMs, toMs: toMonotonicMs + header.baseMs, sample, facts };
+    const [fromMs, toMs] = [fromMonotonicMs + header.baseMs, toMonotonicMs + header.baseMs];
+    const report = withinLabelBudget({ fromMs, toMs, sample, facts });
     const sequence = header.lastSequence + 1;
     const open = segments.at(-1);
     try {
@@ -101,11 +105,24 @@ export class Spool implements ReportLog {
   }
 
   newest(): Uint8Array | undefined {
-    return this.latest && encode(Report, this.latest);
+    return this.latest && sendable(encode(Report, this.latest));
   }
 
   clockOffsetMs(id: string): number {
-    return this.find(id)?.header.offsetMs ?? 0;
+    const epoch = this.find(id);
+    return (epoch && offsetsMs(this.all).get(epoch)) ?? 0;
+  }
+
+  anchoredMs(): number | undefined {
+    const { clock } = this.options;
+    const anchored = this.all.findLast(({ header }) => header.offsetMs !== undefined);
+    return clock.bootId !== '' && anchored?.header.bootId === clock.bootId
+      ? clock.monotonicMs() + anchored.anchorMs
+      : undefined;
+  }
+
+  wallMs(): number {
+    return this.options.clock.wallMs();
   }
 
   anchor(aggregatorNowMs: number, withinMs: number): void {
@@ -113,7 +130,7 @@ export class Spool implements ReportLog {
     if (this.current.header.offsetMs === undefined) {
       for (const epoch of anchorEpochs(this.all, errorMs)) this.save(epoch);
     } else if (Math.abs(errorMs) > MAX_DRIFT_MS) {
-      this.options.log.warn("this host's time has drifted from the aggregator's; re-anchoring", { errorMs });
+      this.options.log.warn("this host's time differs from the aggregator's; following the aggregator's", { errorMs });
       this.close();
       this.openEpoch(this.anchorMs + errorMs);
       this.current.header.offsetMs = 0;
@@ -176,8 +193,9 @@ export class Spool implements ReportLog {
   private isFull(segment: Segment, nextSequence: number): boolean {
     const reports = nextSequence - segment.firstSequence;
     // Several segments must fit under the cap, since it is kept by dropping whole ones.
-    const maxBytes = Math.min(SEGMENT_BYTES, this.options.maxBytes / 4);
-    return segment.bytes >= maxBytes || reports >= (segment.onDisk ? SEGMENT_REPORTS : MEMORY_SEGMENT_REPORTS);
+    if (segment.bytes >= this.options.maxBytes / 4) return true;
+    if (segment.bytes >= SEGMENT_BYTES && (reports >= LEAST_SEGMENT_REPORTS || !segment.onDisk)) return true;
+    return reports >= (segment.onDisk ? SEGMENT_REPORTS : MEMORY_SEGMENT_REPORTS);
   }
 
   private startFileSegment(sequence: number, fromMs: number): Segment {
@@ -229,14 +247,17 @@ export class Spool implements ReportLog {
     let excessBytes = this.bytes - this.options.maxBytes;
     let excessMemoryBytes = this.bytesWhere(({ onDisk }) => !onDisk) - MEMORY_CAP_BYTES;
     const open = this.current.segments.at(-1);
-    const uselessBeforeMs = this.options.clock.monotonicMs() + this.anchorMs - KEEP_ACKNOWLEDGED_MS;
+    const { clock } = this.options;
+    // By the earlier of the two clocks, as either may be wrong.
+    const uselessBeforeMs = Math.min(clock.monotonicMs() + this.anchorMs, clock.wallMs()) - KEEP_ACKNOWLEDGED_MS;
+    const offsets = offsetsMs(this.all);
     for (const epoch of [...this.all]) {
       const { segments, header } = epoch;
       for (let at = 0; at < segments.length && segments[at] !== open;) {
         const [segment, next] = [segments[at]!, segments[at + 1]];
         const useless =
           (next ? next.firstSequence - 1 : header.lastSequence) <= epoch.acknowledged &&
-          (next?.fromMs ?? header.lastToMs) + (header.offsetMs ?? 0) < uselessBeforeMs;
+          (next?.fromMs ?? header.lastToMs) + offsets.get(epoch)! < uselessBeforeMs;
         if (!useless && excessBytes <= 0 && (segment.onDisk || excessMemoryBytes <= 0)) {
           at++;
           continue;

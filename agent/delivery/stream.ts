@@ -82,7 +82,7 @@ export class ReportStream {
       if (welcome) this.resume(welcome);
       if (acknowledgement) this.settle(acknowledgement);
     });
-    this.call.write({ hello });
+    this.send({ hello });
     this.expectAnswer();
   }
 
@@ -109,7 +109,7 @@ export class ReportStream {
       epoch.sent = run.firstSequence + run.reports.length - 1;
       const bytes = run.reports.reduce((sum, report) => sum + report.length, 0);
       room -= bytes;
-      this.call.write({ batch: { epoch: epoch.id, ...run, clockOffsetMs: reports.clockOffsetMs(epoch.id) } });
+      this.send({ batch: { epoch: epoch.id, ...run, clockOffsetMs: reports.clockOffsetMs(epoch.id) } });
       if (this.inFlight.length === 0) this.expectAnswer();
       this.inFlight.push({ epoch: epoch.id, lastSequence: epoch.sent, bytes, sentAtMs: performance.now() });
     }
@@ -129,6 +129,10 @@ export class ReportStream {
       clearTimeout(timer);
     }
     this.finish();
+  }
+
+  private send(message: StreamReportsRequest): void {
+    this.call.write({ ...message, wallMs: this.options.reports.wallMs() });
   }
 
   private resume(welcome: Welcome): void {
@@ -154,7 +158,7 @@ export class ReportStream {
     if (lastSequence <= this.liveSequence) return;
     this.liveSequence = lastSequence;
     const report = reports.newest();
-    if (report) this.call.write({ live: { report, clockOffsetMs: reports.clockOffsetMs(id) } });
+    if (report) this.send({ live: { report, clockOffsetMs: reports.clockOffsetMs(id) } });
   }
 
   private settle(acknowledgement: Acknowledgement): void {
