@@ -3,7 +3,7 @@ import { modelArtsRoutes } from './adapters/modelarts/routes.js';
 import { nomadRoutes } from './adapters/nomad/routes.js';
 import { metricsRoute } from './adapters/prometheus/route.js';
 import { foldTask } from './compaction/fold-task.js';
-import { deriveTask } from './compaction/node-task.js';
+import { compactTask } from './compaction/node-task.js';
 import type { Context, Feature } from './core/context.js';
 import { alertsFeature } from './features/alerts/feature.js';
 import { allocationsFeature } from './features/allocations/feature.js';
@@ -28,7 +28,7 @@ import { webFeature } from './server/web/feature.js';
 export function createFeatures(context: Context): Feature[] {
   const wayOfReport: Feature[] = [
     ingestFeature(context),
-    { tasks: [foldTask(context), deriveTask(context), trimTask(context)] },
+    { tasks: [foldTask(context), compactTask(context), trimTask(context)] },
   ];
   const features: Feature[] = [
     poolsFeature(context),

@@ -28,7 +28,7 @@ const SAMPLES = 60;
  * does less for a cgroup in which nothing has happened. It must run in the box. */
 function startContainers(scope: Scope): void {
   for (let at = 0; at < ALLOCATIONS; at++) {
-    const { pid } = scope.start('tail', ['--pid=1', '--sleep-interval=0.5', '--follow', '/dev/null']);
+    const { pid } = scope.start('input', ['--pid=1', '--sleep-interval=0.5', '--follow', '/dev/null']);
     const id = at.toString(16).padStart(64, 'a0');
     const records = `/var/lib/docker/containers/${id}`;
     mkdirSync(records, { recursive: true });

@@ -66,7 +66,7 @@ export async function totals(): Promise<Result[]> {
     const scrapeMs = await medianMs(5, () => stack.get('/metrics'));
     return [
       { measure: 'totals of 1000 nodes in one call, decoded', ours: listMs, unit: 'ms', target: 100 },
-      { measure: 'usage by owner, 1000 nodes with 15 reports each not yet derived', ours: usageMs, unit: 'ms' },
+      { measure: 'usage by owner, 1000 nodes with 15 reports each not yet compacted', ours: usageMs, unit: 'ms' },
       { measure: '/metrics of 1000 nodes, with gzip', ours: scrapeMs, unit: 'ms' },
       { measure: '  as text', ours: (await stack.get('/metrics')).byteLength / MIB, unit: 'MiB' },
     ];

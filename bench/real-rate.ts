@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sendingSpreadMs } from '../agent/schedule.js';
-import { DERIVE_AFTER_MS } from '../aggregator/compaction/schedule.js';
+import { COMPACT_AFTER_MS } from '../aggregator/compaction/schedule.js';
 import { floorTo } from '../common/units.js';
 import { fleetOf } from './fleet.js';
 import type { LoadAgent } from './load-agent.js';
@@ -10,7 +10,7 @@ import { POOL, Stack } from './stack.js';
 
 const INTERVAL_MS = 10_000;
 /** A node's first compaction comes early, and so has fewer reports than the later ones. */
-const WARM_UP_MS = DERIVE_AFTER_MS + INTERVAL_MS;
+const WARM_UP_MS = COMPACT_AFTER_MS + INTERVAL_MS;
 
 /** 10,000 nodes, each on its own connection and reporting as an agent does, over one whole cycle of compaction. */
 export function realRate(nodes: number = 10_000): Promise<Result[]> {
@@ -18,7 +18,7 @@ export function realRate(nodes: number = 10_000): Promise<Result[]> {
     const stack = await Stack.start(scope);
     const agents = await stack.connect(fleetOf(nodes, 10), INTERVAL_MS);
     const startMs = floorTo(Date.now(), INTERVAL_MS);
-    const [measureFromMs, endMs] = [startMs + WARM_UP_MS, startMs + WARM_UP_MS + DERIVE_AFTER_MS];
+    const [measureFromMs, endMs] = [startMs + WARM_UP_MS, startMs + WARM_UP_MS + COMPACT_AFTER_MS];
     const [acknowledgementsMs, monitorMs, nodeMs]: [number[], number[], number[]] = [[], [], []];
 
     const report = async (agent: LoadAgent, index: number): Promise<void> => {
@@ -42,11 +42,11 @@ export function realRate(nodes: number = 10_000): Promise<Result[]> {
     return [
       {
         measure: `${nodes} nodes every 10 s: aggregator CPU`,
-        ours: cpuMs.aggregator / DERIVE_AFTER_MS,
+        ours: cpuMs.aggregator / COMPACT_AFTER_MS,
         unit: 'cores',
         target: 1,
       },
-      { measure: '  Redis CPU', ours: cpuMs.redis / DERIVE_AFTER_MS, unit: 'cores' },
+      { measure: '  Redis CPU', ours: cpuMs.redis / COMPACT_AFTER_MS, unit: 'cores' },
       { measure: '  aggregator peak RSS', ours: memoryMib(stack.pids.aggregator, 'VmHWM'), unit: 'MiB', target: 1024 },
       { measure: '  acknowledgement, p99', ours: percentile(acknowledgementsMs, 0.99), unit: 'ms', target: 2000 },
       { measure: '  monitor of 1 h, median', ours: percentile(monitorMs, 0.5), unit: 'ms' },

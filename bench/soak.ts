@@ -11,7 +11,7 @@ import { parseArgs } from 'node:util';
 import { Redis } from 'ioredis';
 import { Sender } from '../agent/delivery/sender.js';
 import { Spool } from '../agent/delivery/spool.js';
-import { shardsOf } from '../aggregator/store/keys.js';
+import { shardsOf } from '../aggregator/store/key-layout.js';
 import { ensureRedisServer } from '../cli/local/fetch-redis.js';
 import { connectionSettings } from '../common/connection.js';
 import { createLogger } from '../common/log.js';
@@ -76,13 +76,13 @@ async function aggregatorRole(dataDir: string): Promise<Role> {
     log,
     () => nowMs,
   );
-  const { pools, derived } = aggregator.context.store;
+  const { pools, compacted } = aggregator.context.store;
   const redis = new Redis(join(dataDir, 'redis', 'redis.sock'));
   return {
     port: aggregator.grpcAddress.port,
     async work() {
       for (const shard of (await pools.live()).flatMap(shardsOf)) {
-        while ((await redis.exists(shard.key('dirty'))) || (await derived.due(shard, nowMs, 1)).length)
+        while ((await redis.exists(shard.key('dirty'))) || (await compacted.due(shard, nowMs, 1)).length)
           await sleep(100);
       }
     },

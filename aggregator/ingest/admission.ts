@@ -7,7 +7,7 @@ import { type Caller, may, seesPool } from '../core/permissions.js';
 import type { Call } from '../core/service.js';
 import { readyForMs } from '../model/node-status.js';
 import type { NodeRecord } from '../store/directory.js';
-import { shardOf } from '../store/keys.js';
+import { shardOf } from '../store/key-layout.js';
 import { LIMITS } from './limits.js';
 
 export function retiredError(node: string): PoolstatError {
@@ -80,7 +80,7 @@ async function isHeldByAnother({ store, now }: Context, known: NodeRecord, hello
   const { claim } = known;
   const pool = await store.pools.get(known.pool);
   if (!claim || claim.instanceId === hello.instanceId || !pool) return false;
-  const { cursors, viewMs } = await store.commits.standing(shardOf(pool, known.name), known.name);
+  const { cursors, viewMs } = await store.commits.position(shardOf(pool, known.name), known.name);
   if (now() - Math.max(viewMs, claim.sinceMs) > readyForMs(known.intervalMs)) return false;
   const spooled = hello.epochs.find(({ id }) => id === claim.epoch);
   return !spooled || spooled.lastSequence < (cursors.get(claim.epoch)?.sequence ?? 0);

@@ -10,7 +10,7 @@ import type { Context } from '../core/context.js';
 import { seesPool } from '../core/permissions.js';
 import type { Call, Duplex, DuplexListener } from '../core/service.js';
 import type { NodeRecord } from '../store/directory.js';
-import { type Shard, shardOf } from '../store/keys.js';
+import { type Shard, shardOf } from '../store/key-layout.js';
 import { admitNode, releaseName, retiredError } from './admission.js';
 import type { Committer } from './committer.js';
 import { Lane, type LaneOwner } from './lane.js';
@@ -173,15 +173,15 @@ export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOw
       }
       const shard = shardOf((await store.pools.get(name)) ?? (await store.pools.ensure(name, now())), hello.node);
       const streamId = newStreamId();
-      const standing = await store.commits.open(shard, hello.node, `${streamId}:0`, now());
-      const lane = new Lane(new Session(name, hello.node, streamId, standing), this);
+      const position = await store.commits.open(shard, hello.node, `${streamId}:0`, now());
+      const lane = new Lane(new Session(name, hello.node, streamId, position), this);
       const destination = { lane, committer: this.ingest.committerOf(shard) };
       destinations.push(destination);
       for (const { id, lastSequence } of spooled) {
-        this.epochs.set(id, { destination, received: standing.cursors.get(id)?.sequence ?? 0, lastSequence });
+        this.epochs.set(id, { destination, received: position.cursors.get(id)?.sequence ?? 0, lastSequence });
       }
       const expiredBeforeMs = now() - settings.lateHorizonMs - HOUR_MS;
-      const expired = [...standing.cursors].filter(
+      const expired = [...position.cursors].filter(
         ([id, { movedMs }]) => !this.epochs.has(id) && movedMs < expiredBeforeMs,
       );
       await store.commits.forgetCursors(

@@ -3,7 +3,7 @@ import { PoolstatError } from '../../common/errors.js';
 import type { Context } from '../core/context.js';
 import type { CommitOutcome, NodeCommit } from '../store/commits.js';
 import { isFullError } from '../store/errors.js';
-import type { Shard } from '../store/keys.js';
+import type { Shard } from '../store/key-layout.js';
 import type { Lane } from './lane.js';
 
 /** A write for each report costs over ten times as much as a batch. */

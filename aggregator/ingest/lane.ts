@@ -1,6 +1,6 @@
 import type { LiveReport, ReportBatch } from '../../proto/generated/poolstat/v1/ingest.js';
 import type { NodeCommit } from '../store/commits.js';
-import type { Circumstances, Session } from './session.js';
+import type { CountingRules, Session } from './session.js';
 
 /** What a lane needs of the stream that it belongs to. */
 export interface LaneOwner {
@@ -14,7 +14,7 @@ export interface LaneOwner {
   fail(error: unknown): void;
 }
 
-type Basis = Omit<Circumstances, 'maintenanceSinceMs'>;
+type Basis = Omit<CountingRules, 'maintenanceSinceMs'>;
 
 /** One stream's queue for one pool, between the stream and the shard's committer. */
 export class Lane {
@@ -111,7 +111,7 @@ export class Lane {
     return live;
   }
 
-  private circumstances({ nowMs, lateHorizonMs, policies }: Basis): Circumstances {
+  private circumstances({ nowMs, lateHorizonMs, policies }: Basis): CountingRules {
     return { nowMs, lateHorizonMs, policies, maintenanceSinceMs: this.owner.maintenanceSinceMs };
   }
 }

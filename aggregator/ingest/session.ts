@@ -7,7 +7,7 @@ import { DeliveryCounts } from '../../proto/generated/poolstat/v1/nodes.js';
 import { type Facts, Report, type Sample, type SchedulingFacts } from '../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../proto/known-facts.js';
 import { decode, encode } from '../../proto/rpc.js';
-import { DERIVE_AFTER_MS, DERIVE_BATCH_REPORTS, firstDeriveAfterMs } from '../compaction/schedule.js';
+import { COMPACT_AFTER_MS, COMPACT_BATCH_REPORTS, firstCompactAfterMs } from '../compaction/schedule.js';
 import { runningIndexEntries } from '../model/allocation-index.js';
 import { slotsOf, slotSums } from '../model/buckets/slot-sums.js';
 import { type Policy, policyAt } from '../model/policy.js';
@@ -15,7 +15,7 @@ import { packStoredReport, type StoredReport } from '../model/stored-report.js';
 import { Tallies } from '../model/tally.js';
 import { accountNode, type NodeAccount } from '../model/totals/account.js';
 import { reportedCell, summarize } from '../model/totals/summary.js';
-import type { NodeCommit, Standing } from '../store/commits.js';
+import type { NodeCommit, IngestPosition } from '../store/commits.js';
 import type { ViewUpdate } from '../store/views.js';
 import { LIMITS } from './limits.js';
 import { areHoldingsOf, gapEvent, holdingsOf, trackFaults } from './report-events.js';
@@ -24,7 +24,7 @@ import { validateFacts, validateSample } from './validate.js';
 export type History = NonNullable<NodeCommit['history']>;
 
 /** What decides how reports are counted, at the time of a commit. */
-export interface Circumstances {
+export interface CountingRules {
   nowMs: number;
   lateHorizonMs: number;
   policies: readonly Policy[];
@@ -53,8 +53,8 @@ export class Session {
   private holdings: DeviceHolding[];
   private viewMs: number;
   private commits = 0;
-  private underivedReports = 0;
-  private deriveAfterMs: number;
+  private uncompactedReports = 0;
+  private compactAfterMs: number;
   /** The facts have changed in a report that was not stored, or since the view was written. */
   private storedFactsBehind = false;
   private viewFactsBehind = true;
@@ -64,12 +64,12 @@ export class Session {
     private readonly pool: string,
     readonly node: string,
     private readonly streamId: string,
-    private readonly standing: Standing,
+    private readonly position: IngestPosition,
   ) {
-    this.state = standing.state;
-    this.holdings = standing.holdings;
-    this.viewMs = standing.viewMs;
-    this.deriveAfterMs = firstDeriveAfterMs(node);
+    this.state = position.state;
+    this.holdings = position.holdings;
+    this.viewMs = position.viewMs;
+    this.compactAfterMs = firstCompactAfterMs(node);
   }
 
   get token(): string {
@@ -89,7 +89,7 @@ export class Session {
   }
 
   /** `leaving` ends the node's open faults: it has moved to another pool, and these are its last reports here. */
-  takeBatches(batches: ReportBatch[], leaving: boolean, now: Circumstances): { history: History; refusals: string[] } {
+  takeBatches(batches: ReportBatch[], leaving: boolean, now: CountingRules): { history: History; refusals: string[] } {
     const delivery = { ...(this.state.delivery ?? DeliveryCounts.create()) };
     const state = (this.state = { ...this.state, delivery });
     const history: History = {
@@ -99,11 +99,11 @@ export class Session {
       slots: new Tallies(),
       events: [],
       indexEntries: [],
-      deriveAtMs: now.nowMs + this.deriveAfterMs,
+      compactAtMs: now.nowMs + this.compactAfterMs,
     };
     const refusals = new Set<string>();
     for (const batch of batches) {
-      const lost = batch.firstSequence - 1 - (this.standing.cursors.get(batch.epoch)?.sequence ?? 0);
+      const lost = batch.firstSequence - 1 - (this.position.cursors.get(batch.epoch)?.sequence ?? 0);
       delivery.dropped += lost;
       state.missingReports += lost;
       batch.reports.forEach((bytes, at) => {
@@ -123,7 +123,7 @@ export class Session {
         this.count(report, bytes, { epoch: batch.epoch, sequence: batch.firstSequence + at }, history, now);
       });
       const cursor = { sequence: batch.firstSequence + batch.reports.length - 1, movedMs: now.nowMs };
-      this.standing.cursors.set(batch.epoch, cursor);
+      this.position.cursors.set(batch.epoch, cursor);
       history.cursors.set(batch.epoch, cursor);
     }
     if (this.latest && !areHoldingsOf(this.latest.account, this.holdings)) {
@@ -133,14 +133,15 @@ export class Session {
       history.events.push(...state.openFaults.map((event) => ({ ...event, endMs: state.lastToMs })));
       state.openFaults = [];
     }
-    if (history.reports.length > 0) this.deriveAfterMs = DERIVE_AFTER_MS;
-    this.underivedReports += history.reports.length;
-    if (this.underivedReports >= DERIVE_BATCH_REPORTS) [history.deriveAtMs, this.underivedReports] = [now.nowMs, 0];
+    if (history.reports.length > 0) this.compactAfterMs = COMPACT_AFTER_MS;
+    this.uncompactedReports += history.reports.length;
+    if (this.uncompactedReports >= COMPACT_BATCH_REPORTS)
+      [history.compactAtMs, this.uncompactedReports] = [now.nowMs, 0];
     return { history, refusals: [...refusals].slice(0, 5) };
   }
 
   /** The view to write, if the live report or the last one taken in is newer than the stored view. */
-  takeView(live: LiveReport | undefined, now: Circumstances): ViewUpdate | undefined {
+  takeView(live: LiveReport | undefined, now: CountingRules): ViewUpdate | undefined {
     const { latest } = this;
     this.latest = undefined;
     const fromLive = live && this.liveView(live, Math.max(this.viewMs, latest?.report.toMs ?? 0), now);
@@ -155,7 +156,7 @@ export class Session {
   }
 
   /** A bad live report is dropped in silence: it is refused and counted when its turn comes. */
-  private liveView(live: LiveReport, newerThanMs: number, now: Circumstances): ViewUpdate | undefined {
+  private liveView(live: LiveReport, newerThanMs: number, now: CountingRules): ViewUpdate | undefined {
     try {
       const report = decodeReport(live.report, live.clockOffsetMs);
       const { sample, fromMs, toMs } = report;
@@ -173,13 +174,13 @@ export class Session {
   }
 
   /** Decodes and checks a report. Its facts are kept even if it is refused, since later reports rely on them. */
-  private admit(bytes: Uint8Array, clockOffsetMs: number, now: Circumstances): Report & { sample: Sample } {
+  private admit(bytes: Uint8Array, clockOffsetMs: number, now: CountingRules): Report & { sample: Sample } {
     const report = decodeReport(bytes, clockOffsetMs);
     if (report.facts) validateFacts(report.facts);
     if (report.sample && this.facts.apply(report.facts, report.sample)) this.viewFactsBehind = true;
     try {
       validateSample(report.sample);
-      checkTimes(report, now.nowMs, Math.max(now.nowMs - now.lateHorizonMs, this.standing.slotFloorMs + MINUTE_MS));
+      checkTimes(report, now.nowMs, Math.max(now.nowMs - now.lateHorizonMs, this.position.slotFloorMs + MINUTE_MS));
     } catch (error) {
       this.storedFactsBehind = true;
       throw error;
@@ -192,7 +193,7 @@ export class Session {
     bytes: Uint8Array,
     identity: { epoch: string; sequence: number },
     history: History,
-    now: Circumstances,
+    now: CountingRules,
   ): void {
     const { pool, node, state } = this;
     const { sample, toMs } = report;

@@ -4,8 +4,8 @@ import { IngestState } from '../../proto/generated/poolstat/store/v1/store.js';
 import { Facts, Report } from '../../proto/generated/poolstat/v1/report.js';
 import { encode } from '../../proto/rpc.js';
 import { Session } from '../ingest/session.js';
-import type { Standing } from '../store/commits.js';
-import { derive, type Tail } from './compact.js';
+import type { IngestPosition } from '../store/commits.js';
+import { compact, type CompactionInput } from './compact.js';
 import { LedgerSum } from './ledger/ledger-sums.js';
 import { pack } from './packing.js';
 import { addInto, Tallies } from './tally.js';
@@ -53,30 +53,30 @@ function toReports(moments): Uint8Array[] {
   });
 }
 
-/** Each step is a fresh session that is sent reports[from, to) under a new epoch, then a derivation from the stored bytes. */
+/** Each step is a fresh session that is sent reports[from, to) under a new epoch, then a compaction from the stored bytes. */
 function run(reports: Uint8Array[], steps: [from: number, to: number][]) {
-  const standing: Standing = {
+  const position: IngestPosition = {
     cursors: new Map(),
     state: IngestState.create(),
     viewMs: 0,
     holdings: [],
     slotFloorMs: 0,
   };
-  let tail: Tail = { node: 'n', throughMs: 0, state: undefined, facts: undefined, reports: [], total: 0 };
+  let input: CompactionInput = { node: 'n', throughMs: 0, state: undefined, facts: undefined, reports: [], total: 0 };
   const result = { totals: new Tallies(), finished: [], state: undefined };
   for (const [step, [from, to]] of steps.entries()) {
     const batch = { epoch: `e${step}`, firstSequence: 1, reports: reports.slice(from, to), clockOffsetMs: 0 };
-    const { history } = new Session('p', 'n', 's', standing).takeBatches([batch], false, NOW);
-    standing.state = history.state;
-    const derivation = derive({ ...tail, reports: history.reports.map(({ member }) => member) }, [], 'all');
-    result.totals.addAll(derivation.ledger.totals);
-    result.finished.push(...derivation.ledger.finished);
-    result.state = derivation.state();
-    tail = {
-      ...tail,
-      throughMs: derivation.throughMs,
+    const { history } = new Session('p', 'n', 's', position).takeBatches([batch], false, NOW);
+    position.state = history.state;
+    const compaction = compact({ ...input, reports: history.reports.map(({ member }) => member) }, [], 'all');
+    result.totals.addAll(compaction.ledger.totals);
+    result.finished.push(...compaction.ledger.finished);
+    result.state = compaction.state();
+    input = {
+      ...input,
+      throughMs: compaction.throughMs,
       state: pack(result.state),
-      facts: derivation.facts ? encode(Facts, derivation.facts) : tail.facts,
+      facts: compaction.facts ? encode(Facts, compaction.facts) : input.facts,
     };
   }
   return result;

@@ -10,8 +10,8 @@ import { type Policy, policyAt } from './policy.js';
 import { unpackStoredReport } from './stored-report.js';
 import { accountNode } from './totals/account.js';
 
-/** A node's derived state, and the committed reports that come after it. They are read at one instant. */
-export interface Tail {
+/** A node's compacted state, and the committed reports that come after it. They are read at one instant. */
+export interface CompactionInput {
   node: string;
   throughMs: number;
   state: Buffer | undefined;
@@ -21,38 +21,42 @@ export interface Tail {
   total: number;
 }
 
-/** What is carried from one derivation of a node to the next, as stored. */
-export interface DerivedState extends HistoryState {
+/** What is carried from one compaction of a node to the next, as stored. */
+export interface CompactedState extends HistoryState {
   running: AllocationLedger[];
 }
 
-/** A node's stored state with its tail of reports taken in. The task stores it; a query only reads it. */
-export interface Derivation {
+/** A node's stored state with its waiting reports taken in. The task stores it; a query only reads it. */
+export interface Compaction {
   node: string;
   /** The end of the last report taken in, before and after. */
   fromMs: number;
   throughMs: number;
   history: HistoryWriter;
   ledger: LedgerWriter;
-  state: () => DerivedState;
+  state: () => CompactedState;
   /** Only if they have changed. */
   facts: Facts | undefined;
 }
 
 /** The result depends only on the reports and the policies, never on how the reports were split into batches. */
-export function derive(tail: Tail, policies: readonly Policy[], parts: 'all' | 'ledger' | 'history'): Derivation {
-  const { node } = tail;
-  const { deviceIds, tiers, running }: DerivedState = tail.state
-    ? unpack(tail.state)
+export function compact(
+  input: CompactionInput,
+  policies: readonly Policy[],
+  parts: 'all' | 'ledger' | 'history',
+): Compaction {
+  const { node } = input;
+  const { deviceIds, tiers, running }: CompactedState = input.state
+    ? unpack(input.state)
     : { deviceIds: [], tiers: TIERS.map(() => ({ closed: [] })), running: [] };
   const history = new HistoryWriter({ deviceIds, tiers });
   const ledger = new LedgerWriter(node, running);
-  const facts = new KnownFacts(tail.facts && tail.reports.length > 0 ? decode(Facts, tail.facts) : undefined);
+  const facts = new KnownFacts(input.facts && input.reports.length > 0 ? decode(Facts, input.facts) : undefined);
   let factsChanged = false;
-  let { throughMs } = tail;
-  for (const member of tail.reports) {
+  let { throughMs } = input;
+  for (const member of input.reports) {
     const { fromMs, toMs, sample, facts: changes } = unpackStoredReport(member);
-    // After a failover, the agent may replay what the old primary had already handed to a derivation.
+    // After a failover, the agent may replay what the old primary had already handed to a compaction.
     if (!sample || toMs <= throughMs) continue;
     factsChanged = facts.apply(changes, sample) || factsChanged;
     const account = accountNode(node, sample, facts, toMs, policyAt(policies, toMs));
@@ -62,7 +66,7 @@ export function derive(tail: Tail, policies: readonly Policy[], parts: 'all' | '
   }
   return {
     node,
-    fromMs: tail.throughMs,
+    fromMs: input.throughMs,
     throughMs,
     history,
     ledger,

@@ -1,8 +1,8 @@
 import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import type { Context, Task } from '../core/context.js';
 import type { AggregatorSettings } from '../core/settings/index.js';
-import { derive } from '../model/compact.js';
-import { type Shard, shardsOf } from '../store/keys.js';
+import { compact } from '../model/compact.js';
+import { type Shard, shardsOf } from '../store/key-layout.js';
 import type { Cutoffs } from '../store/retention.js';
 
 const TRIM_EVERY_MS = 5 * MINUTE_MS;
@@ -41,7 +41,7 @@ export function trimTask(context: Context): Task {
           await store.policies.trim(pool.name, cutoffs.poolMinuteMs);
           for (const shard of shardsOf(pool)) {
             signal.throwIfAborted();
-            await store.retention.trimShard(shard, await store.derived.nodes(shard), cutoffs);
+            await store.retention.trimShard(shard, await store.compacted.nodes(shard), cutoffs);
             await store.events.trim(shard, nowMs - settings.retainEventsMs);
             await clearAbsentNodes(context, shard, cutoffs);
           }
@@ -59,12 +59,12 @@ export function trimTask(context: Context): Task {
 async function clearAbsentNodes({ store }: Context, shard: Shard, cutoffs: Cutoffs): Promise<void> {
   for (const { node, token, settled } of await store.retention.absentNodes(shard, cutoffs.slotsMs)) {
     if (settled) continue;
-    const [tail] = await store.derived.tails(shard, [node], { limit: 0 });
-    const derivation = derive(tail!, [], 'all');
-    derivation.ledger.finishBefore(Infinity);
-    await store.derived.write(
+    const [input] = await store.compacted.inputs(shard, [node], { limit: 0 });
+    const compaction = compact(input!, [], 'all');
+    compaction.ledger.finishBefore(Infinity);
+    await store.compacted.write(
       shard,
-      [{ derivation, dueMs: undefined }],
+      [{ compaction, dueMs: undefined }],
       await store.retention.settlement(shard, node, token),
     );
   }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Role } from '../model/roles.js';
-import { globalKey } from './keys.js';
+import { globalKey } from './key-layout.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';
 import type { Transaction } from './transaction.js';

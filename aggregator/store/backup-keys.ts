@@ -1,6 +1,6 @@
 import { Cluster } from 'ioredis';
 import { PoolstatError } from '../../common/errors.js';
-import { globalKey, KEY_PREFIX } from './keys.js';
+import { globalKey, KEY_PREFIX } from './key-layout.js';
 import { primariesOf, type RedisClient } from './redis.js';
 
 /** There from the start of a restore until one finishes: a hash of its `id` and the `chunks` written so far. */

@@ -4,7 +4,7 @@ import { PoolstatError } from '../../common/errors.js';
 import { SECOND_MS } from '../../common/units.js';
 import type { BackupEntry } from '../../proto/generated/poolstat/v1/backup.js';
 import { GLOBAL_PREFIX, isTransient, listKeys, refuseWhileRestoring, scopeOf, SCRATCH_PREFIX } from './backup-keys.js';
-import { KEY_PREFIX, type Shard, shardsOf } from './keys.js';
+import { KEY_PREFIX, type Shard, shardsOf } from './key-layout.js';
 import type { PoolStore } from './pools.js';
 import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';
@@ -43,7 +43,7 @@ export async function backupParts(redis: RedisClient, pools: PoolStore): Promise
   ];
 }
 
-/** Commits, derivation and trimming wait while the shard is frozen, so its cursors and sums agree. */
+/** Commits, compaction and trimming wait while the shard is frozen, so its cursors and sums agree. */
 async function* readShard(redis: RedisClient, shard: Shard): AsyncGenerator<BackupEntry | undefined> {
   const key = shard.key('frozen');
   const token = randomBytes(8).toString('hex');

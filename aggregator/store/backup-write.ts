@@ -5,13 +5,13 @@ import type { BackupEntry } from '../../proto/generated/poolstat/v1/backup.js';
 import { toBuffer } from '../model/packing.js';
 import { isCredential, isMerged, mergeCredentials } from './backup-credentials.js';
 import { GLOBAL_PREFIX, isTransient, listKeys, RESTORING_KEY, scopeOf, SCRATCH_PREFIX } from './backup-keys.js';
-import { globalKey, KEY_PREFIX } from './keys.js';
+import { globalKey, KEY_PREFIX } from './key-layout.js';
 import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';
 
 /** Global keys wait here until the end. Without its record in `pools`, nothing reads or writes a pool's other keys. */
 const STAGED_PREFIX = `${SCRATCH_PREFIX}restore:`;
-const POOL_WORK_LEASE = /\}:lease:(fold|derive|trim)$/;
+const POOL_WORK_LEASE = /\}:lease:(fold|compact|trim)$/;
 const DELETES_AT_ONCE = 500;
 
 /** How each type is written, and how many items make one element; a stream's entry has any number. */

@@ -1,7 +1,7 @@
 import { MINUTE_MS } from '../../common/units.js';
 import type { Bucket, BucketKind } from '../model/buckets/bucket.js';
 import { Tallies, type Tally } from '../model/tally.js';
-import { poolKey, type Shard, type Sharded, shardsOf } from './keys.js';
+import { poolKey, type Shard, type Sharded, shardsOf } from './key-layout.js';
 import type { Lease } from './leases.js';
 import type { RedisClient } from './redis.js';
 import { packTally, unpackTally } from './tallies.js';

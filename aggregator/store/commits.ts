@@ -6,7 +6,7 @@ import type { StoredReport } from '../model/stored-report.js';
 import { Tallies } from '../model/tally.js';
 import { refuseWhileRestoring } from './backup-keys.js';
 import { putEvent } from './events.js';
-import type { Shard } from './keys.js';
+import type { Shard } from './key-layout.js';
 import type { RedisClient } from './redis.js';
 import { readAtOnce } from './redis-reads.js';
 import type { Argument } from './script-arguments.js';
@@ -21,7 +21,7 @@ export interface Cursor {
 }
 
 /** Where a node stands in one pool. */
-export interface Standing {
+export interface IngestPosition {
   cursors: Map<string, Cursor>;
   state: IngestState;
   holdings: DeviceHolding[];
@@ -49,7 +49,7 @@ export interface NodeCommit {
         events: Event[];
         /** Entries for the index of running allocations. */
         indexEntries: string[];
-        deriveAtMs: number;
+        compactAtMs: number;
       }
     | undefined;
 }
@@ -66,16 +66,16 @@ export class CommitStore {
   constructor(private readonly redis: RedisClient) {}
 
   /** Makes `token` the only one that may commit for the node, then reads where the node stands. */
-  async open(shard: Shard, node: string, token: string, nowMs: number): Promise<Standing> {
+  async open(shard: Shard, node: string, token: string, nowMs: number): Promise<IngestPosition> {
     await new Transaction()
       .write('HSET', shard.nodeKey('node', node), 'token', token, 'opened', nowMs)
       .write('ZADD', shard.key('seen'), 'NX', 0, node)
       .run(this.redis, 'proceed');
-    const [standing] = await Promise.all([this.standing(shard, node), refuseWhileRestoring(this.redis)]);
-    return standing;
+    const [position] = await Promise.all([this.position(shard, node), refuseWhileRestoring(this.redis)]);
+    return position;
   }
 
-  async standing(shard: Shard, node: string): Promise<Standing> {
+  async position(shard: Shard, node: string): Promise<IngestPosition> {
     const replies = await readAtOnce(this.redis, [
       ['hkeys', shard.nodeKey('cursors', node)],
       ['hvals', shard.nodeKey('cursors', node)],
@@ -134,7 +134,7 @@ export class CommitStore {
         .writeEach('ZADD', shard.key('running-index'), entries);
       for (const event of history.events) putEvent(transaction, shard, event);
       slots.addAll(history.slots);
-      if (reports.length > 0) due.push(history.deriveAtMs, node);
+      if (reports.length > 0) due.push(history.compactAtMs, node);
     }
     if (due.length > 0) transaction.write('ZADD', shard.key('due'), 'LT', ...due);
     addTallies(transaction, shard.key('slots'), slots);

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { globalKey } from './keys.js';
+import { globalKey } from './key-layout.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';
 import type { Transaction } from './transaction.js';

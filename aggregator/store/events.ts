@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { EventCategory } from '../../common/formats/events.js';
 import { Event } from '../../proto/generated/poolstat/v1/events.js';
 import { encode } from '../../proto/rpc.js';
-import { globalKey, type Shard, type Sharded, shardsOf } from './keys.js';
+import { globalKey, type Shard, type Sharded, shardsOf } from './key-layout.js';
 import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';
 

@@ -1,4 +1,4 @@
-import { globalKey } from './keys.js';
+import { globalKey } from './key-layout.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';
 import type { Transaction } from './transaction.js';

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { globalKey, poolKey, schedulersKey, type Shard } from './keys.js';
+import { globalKey, poolKey, schedulersKey, type Shard } from './key-layout.js';
 import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';
 
@@ -17,7 +17,7 @@ export interface Lease {
 export type LeaseName =
   | { work: 'trim' | 'webhook' }
   | { work: 'fold'; pool: string }
-  | { work: 'derive'; shard: Shard }
+  | { work: 'compaction'; shard: Shard }
   | { work: 'poll'; pool: string; poller: string };
 
 /** A lease lies in the hash tag of the keys that it guards. */
@@ -25,7 +25,7 @@ function keyOf(name: LeaseName): string {
   switch (name.work) {
     case 'fold':
       return poolKey(name.pool, 'lease:fold');
-    case 'derive':
+    case 'compaction':
       return name.shard.key('lease:derive');
     case 'poll':
       return schedulersKey(name.pool, `lease:${name.poller}`);

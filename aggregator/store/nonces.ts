@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { globalKey } from './keys.js';
+import { globalKey } from './key-layout.js';
 import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';
 

@@ -1,5 +1,5 @@
 import { DEFAULT_POLICY, type Policy } from '../model/policy.js';
-import { globalKey } from './keys.js';
+import { globalKey } from './key-layout.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';

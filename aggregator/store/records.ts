@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { PoolstatError } from '../../common/errors.js';
-import { globalKey } from './keys.js';
-import { readAtOnce } from './redis-reads.js';
+import { globalKey } from './key-layout.js';
 import type { RedisClient } from './redis.js';
+import { readAtOnce } from './redis-reads.js';
 import { Transaction } from './transaction.js';
 
 const MAX_ATTEMPTS = 20;

@@ -2,7 +2,7 @@ import { PoolstatError } from '../../common/errors.js';
 import { SchedulerRecord, type WaitingJob } from '../../proto/generated/poolstat/v1/schedulers.js';
 import { encode } from '../../proto/rpc.js';
 import type { Tallies } from '../model/tally.js';
-import { schedulersKey } from './keys.js';
+import { schedulersKey } from './key-layout.js';
 import type { Lease } from './leases.js';
 import type { RedisClient } from './redis.js';
 import { addTallies, unpackTally } from './tallies.js';

@@ -6,19 +6,19 @@ import { ApiKeyStore } from './api-keys.js';
 import { BackupStore } from './backups.js';
 import { BucketStore } from './buckets.js';
 import { CommitStore } from './commits.js';
-import { DerivedStore } from './derived.js';
+import { CompactedStore } from './compacted.js';
 import { Directory } from './directory.js';
 import { EventStore } from './events.js';
 import { JoinTokenStore } from './join-tokens.js';
-import { globalKey } from './keys.js';
+import { globalKey } from './key-layout.js';
 import { Leases } from './leases.js';
 import { NonceStore } from './nonces.js';
 import { PolicyStore } from './policies.js';
 import { PoolStore } from './pools.js';
-import { startPrivateRedis } from './private-redis.js';
-import { parseRedisUrl } from './redis-url.js';
-import { connectRedis, createRedisClient, type RedisClient } from './redis.js';
 import { PriceStore } from './prices.js';
+import { startPrivateRedis } from './private-redis.js';
+import { connectRedis, createRedisClient, type RedisClient } from './redis.js';
+import { parseRedisUrl } from './redis-url.js';
 import { RetentionStore } from './retention.js';
 import { SchedulerStore } from './schedulers.js';
 import { Servers } from './server-info.js';
@@ -38,7 +38,7 @@ export interface Store {
   commits: CommitStore;
   views: ViewStore;
   buckets: BucketStore;
-  derived: DerivedStore;
+  compacted: CompactedStore;
   prices: PriceStore;
   retention: RetentionStore;
   events: EventStore;
@@ -87,7 +87,7 @@ export async function openStore(settings: Settings, log: Logger): Promise<Store>
     commits: new CommitStore(redis),
     views: new ViewStore(redis),
     buckets: new BucketStore(redis),
-    derived: new DerivedStore(redis),
+    compacted: new CompactedStore(redis),
     prices: new PriceStore(redis),
     retention: new RetentionStore(redis),
     events,

@@ -4,7 +4,7 @@ import { DeliveryCounts, Node } from '../../proto/generated/poolstat/v1/nodes.js
 import { Facts, Sample } from '../../proto/generated/poolstat/v1/report.js';
 import { type Codec, decode, encode } from '../../proto/rpc.js';
 import { type StoredReport, unpackStoredReport } from '../model/stored-report.js';
-import { byShard, type Shard, type Sharded, shardsOf } from './keys.js';
+import { byShard, type Shard, type Sharded, shardsOf } from './key-layout.js';
 import { type RedisClient, repliesOf } from './redis.js';
 import type { Argument } from './script-arguments.js';
 import type { Transaction } from './transaction.js';

@@ -1,7 +1,7 @@
 import { PoolstatError } from '../../common/errors.js';
 import type { Event } from '../../proto/generated/poolstat/v1/events.js';
 import { type EventScope, type EventStore, feedKey, prefixOf } from './events.js';
-import { globalKey } from './keys.js';
+import { globalKey } from './key-layout.js';
 import type { Lease, Leases } from './leases.js';
 import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';

@@ -73,7 +73,7 @@ function reportOf(minute: number) {
   });
   const { id, secret } = await client.call(KeyServiceDefinition, 'createKey', { roles: ['viewer'], signing: true });
 
-  // The first reports are derived, and the last stay as they were committed.
+  // The first reports are compacted, and the last stay as they were committed.
   const options = { pool, intervalMs: MINUTE_MS, epoch: 'first', connection: { keyFile } };
   lab.nowMs = NOW_MS - 10 * MINUTE_MS;
   await lab.send('n1', reports.slice(0, 110), options);

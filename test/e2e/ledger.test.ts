@@ -9,7 +9,7 @@ import { runProgram } from '../support/processes.js';
 import { eventually } from '../support/wait.js';
 
 /*
- * Two hours, from 23:00 UTC, in 120 reports a node: too few to be derived before the clock moves.
+ * Two hours, from 23:00 UTC, in 120 reports a node: too few to be compacted before the clock moves.
  *
  * gpu-1, gpu-2  two H100s each, held by job "llm" (vision) for the first 90 minutes: 90 % busy at 500 W, but one lags
  *               at 60 % and 300 W, and has a fault from minute 30 to 40. It reserves 8 cores and uses 2 on each.

@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { afterEach, expect, test } from '@jest/globals';
 import { webhookSettings } from '../../aggregator/core/settings/webhook.js';
 import { type EventScope, feedKey, putEvent } from '../../aggregator/store/events.js';
-import { shardsOf } from '../../aggregator/store/keys.js';
+import { shardsOf } from '../../aggregator/store/key-layout.js';
 import { Transaction } from '../../aggregator/store/transaction.js';
 import { Event } from '../../proto/generated/poolstat/v1/events.js';
 import { PoolServiceDefinition as Pools } from '../../proto/generated/poolstat/v1/pools.js';

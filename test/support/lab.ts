@@ -3,7 +3,7 @@ import { GeneratedLog } from '../../agent/delivery/generated-log.js';
 import { Sender } from '../../agent/delivery/sender.js';
 import { startAggregator } from '../../aggregator/aggregator.js';
 import { type AggregatorSettings, aggregatorSettings } from '../../aggregator/core/settings/index.js';
-import { shardsOf } from '../../aggregator/store/keys.js';
+import { shardsOf } from '../../aggregator/store/key-layout.js';
 import { formatAddress } from '../../common/address.js';
 import { connectionSettings } from '../../common/connection.js';
 import { createLogger } from '../../common/log.js';
@@ -82,18 +82,20 @@ export async function startLab(nowMs: number, settings: Partial<AggregatorSettin
       });
     },
 
-    /** Moves the clock on until every committed report has been derived and compacted. */
+    /** Moves the clock on until every committed report has been compacted. */
     async derived() {
       const unfinished = async (timeMs: number) => {
         for (const shard of await shards()) {
-          const tails = await store.derived.tails(shard, await store.derived.due(shard, timeMs, 10_000), { limit: 0 });
-          if (tails.some(({ total }) => total > 0)) return true;
+          const inputs = await store.compacted.inputs(shard, await store.compacted.due(shard, timeMs, 10_000), {
+            limit: 0,
+          });
+          if (inputs.some(({ total }) => total > 0)) return true;
         }
         return false;
       };
       while (await unfinished(Number.MAX_SAFE_INTEGER)) {
         clock.nowMs += 5 * MINUTE_MS;
-        await waitFor('the derivation', async () => !(await unfinished(clock.nowMs)));
+        await waitFor('the compaction', async () => !(await unfinished(clock.nowMs)));
       }
     },
   });

@@ -10,7 +10,7 @@ import type { Context } from '../../core/context.js';
 import { pageOf, readPage } from '../../core/paging.js';
 import { ambiguous, nodesInScope, notFound, type PlacedNode, poolsInScope } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
-import { shardsOf } from '../../store/keys.js';
+import { shardsOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { coverageOf, coverageOfNode } from '../nodes/coverage.js';
 import { currentNodes } from '../nodes/current.js';
@@ -84,7 +84,7 @@ async function candidateNodes({ store }: Context, pools: PoolRecord[], prefix: s
   const nodes: PlacedNode[] = [];
   for (const pool of pools) {
     const search = shardsOf(pool).map((shard) =>
-      store.derived.search(shard, 'running-index', prefix, 'prefix', MAX_CANDIDATES_PER_SHARD),
+      store.compacted.search(shard, 'running-index', prefix, 'prefix', MAX_CANDIDATES_PER_SHARD),
     );
     const entries = (await Promise.all(search)).flat().filter(({ id }) => id.startsWith(prefix));
     const records = await Promise.all(

@@ -15,7 +15,7 @@ import { readyForMs } from '../../model/node-status.js';
 import type { KeyRecord } from '../../store/api-keys.js';
 import type { NodeRecord } from '../../store/directory.js';
 import type { JoinTokenRecord } from '../../store/join-tokens.js';
-import { shardOf } from '../../store/keys.js';
+import { shardOf } from '../../store/key-layout.js';
 import { checkRoom, checkTtl, poolWithin, recordChange, revokeKeysOfNode } from './api-keys.js';
 import { endOf, unauthenticated } from './authenticator.js';
 
@@ -177,7 +177,7 @@ async function checkNameIsFree(
 async function isReporting({ store, now }: Context, { name, claim, state, ...node }: NodeRecord): Promise<boolean> {
   const pool = await store.pools.get(node.pool);
   if (!claim || !pool || state === 'retired') return false;
-  const { viewMs } = await store.commits.standing(shardOf(pool, name), name);
+  const { viewMs } = await store.commits.position(shardOf(pool, name), name);
   return now() - Math.max(viewMs, claim.sinceMs) <= readyForMs(node.intervalMs);
 }
 

@@ -1,7 +1,7 @@
 import { DAY_MS, floorTo } from '../../../common/units.js';
 import type { Range } from '../../core/scope.js';
 import { LEDGER_STEP_MS } from '../../model/ledger/ledger-sums.js';
-import type { LedgerRange } from '../../store/derived.js';
+import type { LedgerRange } from '../../store/compacted.js';
 
 export interface UsagePlan extends Range {
   reads: LedgerRange[];

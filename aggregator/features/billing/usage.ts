@@ -8,12 +8,12 @@ import { seesNamespace, seesPool } from '../../core/permissions.js';
 import { poolsInScope, rangeOf } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { LIMITS } from '../../ingest/limits.js';
-import { derive } from '../../model/compact.js';
+import { compact } from '../../model/compact.js';
 import { type LedgerKey, LedgerSum } from '../../model/ledger/ledger-sums.js';
 import { checkPrice, priceAt, type StoredPrice, toDate } from '../../model/prices.js';
 import { addInto, addRow, type Tally } from '../../model/tally.js';
 import { cutoffsAt } from '../../retention/trim-task.js';
-import { type Shard, shardsOf } from '../../store/keys.js';
+import { type Shard, shardsOf } from '../../store/key-layout.js';
 import { matchesFilters } from '../allocations/allocations.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { toDeviceHours, toLedgerTotals } from './ledger-totals.js';
@@ -92,18 +92,18 @@ export async function getUsage(
   };
 }
 
-/** Every row of a shard's ledger in a range: the stored ones, and those of the reports not yet derived. */
+/** Every row of a shard's ledger in a range: the stored ones, and those of the reports not yet compacted. */
 async function visitLedger(
   { store }: Context,
   shard: Shard,
   { sinceMs, untilMs, reads }: UsagePlan,
   visit: (timeMs: number, name: string, sums: number[]) => void,
 ): Promise<void> {
-  const { steps, tails } = await store.derived.ledger(shard, reads, untilMs + LIMITS.reportSpanMs);
+  const { steps, inputs } = await store.compacted.ledger(shard, reads, untilMs + LIMITS.reportSpanMs);
   for (const { timeMs, rows } of steps) for (const name in rows) visit(timeMs, name, rows[name]!);
   const policies = await store.policies.history(shard.pool);
-  for (const tail of tails.filter(({ reports }) => reports.length > 0)) {
-    for (const [timeMs, tally] of derive(tail, policies, 'ledger').ledger.totals.byTime) {
+  for (const input of inputs.filter(({ reports }) => reports.length > 0)) {
+    for (const [timeMs, tally] of compact(input, policies, 'ledger').ledger.totals.byTime) {
       if (timeMs >= sinceMs && timeMs < untilMs) for (const [name, sums] of tally) visit(timeMs, name, sums);
     }
     await yieldTurn();

@@ -12,7 +12,7 @@ import type { Call } from '../../core/service.js';
 import { priceAt } from '../../model/prices.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { currentNodes } from '../nodes/current.js';
-import { deriveNode } from '../nodes/derive-node.js';
+import { compactNode } from '../nodes/compact-node.js';
 
 export async function listIdleHolders(
   context: Context,
@@ -27,7 +27,7 @@ export async function listIdleHolders(
     const idle = account.devices.flatMap(({ holdings }) => holdings.filter(({ activity }) => activity === 'idle'));
     if (status !== 'ready' || idle.length === 0) continue;
     // The view says who is idle now; the ledger says for how long.
-    for (const ledger of (await deriveNode(context, pool, record.name, 'ledger')).ledger.running) {
+    for (const ledger of (await compactNode(context, pool, record.name, 'ledger')).ledger.running) {
       const own = idle.filter(({ holder }) => holder.facts.id === ledger.id);
       const spells = ledger.devices.filter(
         ({ id, idleSpellMs }) =>

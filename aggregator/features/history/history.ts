@@ -16,7 +16,7 @@ import type { Call } from '../../core/service.js';
 import { NODE_ENTITY } from '../../model/history/block.js';
 import { ALLOCATION_COLUMNS, DEVICE_COLUMNS, NODE_COLUMNS } from '../../model/history/columns.js';
 import type { NodeRecord } from '../../store/directory.js';
-import { shardOf } from '../../store/keys.js';
+import { shardOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { eventsIn } from '../events/events.js';
 import { outlineSeries } from '../jobs/jobs.js';

@@ -18,7 +18,7 @@ import { ambiguous, notFound, poolsInScope, rangeOf } from '../../core/scope.js'
 import type { Call } from '../../core/service.js';
 import { type AllocationLedger, meansOf, overallMean, type Track } from '../../model/ledger/allocation-ledger.js';
 import { addInto } from '../../model/tally.js';
-import { shardsOf } from '../../store/keys.js';
+import { shardsOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { matchesFilters } from '../allocations/allocations.js';
 import { toDeviceHours, toLedgerTotals } from '../billing/ledger-totals.js';

@@ -4,10 +4,10 @@ import type { AllocationRecord } from '../../../proto/generated/poolstat/v1/jobs
 import type { Context } from '../../core/context.js';
 import { type Caller, seesNamespace } from '../../core/permissions.js';
 import type { Range } from '../../core/scope.js';
-import { derive } from '../../model/compact.js';
+import { compact } from '../../model/compact.js';
 import type { AllocationLedger } from '../../model/ledger/allocation-ledger.js';
 import { statusOf } from '../../model/node-status.js';
-import { type Shard, shardsOf } from '../../store/keys.js';
+import { type Shard, shardsOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { toLedgerTotals } from '../billing/ledger-totals.js';
 
@@ -26,9 +26,9 @@ async function unsettled({ store, now }: Context, shard: Shard, nodes: string[])
   const [policies, directory] = await Promise.all([store.policies.history(shard.pool), store.directory.all()]);
   const records: RecordedAllocation[] = [];
   for (let at = 0; at < nodes.length; at += NODES_PER_READ) {
-    for (const tail of await store.derived.tails(shard, nodes.slice(at, at + NODES_PER_READ))) {
-      const { ledger: writer, throughMs } = derive(tail, policies, 'ledger');
-      const record = directory.get(tail.node);
+    for (const input of await store.compacted.inputs(shard, nodes.slice(at, at + NODES_PER_READ))) {
+      const { ledger: writer, throughMs } = compact(input, policies, 'ledger');
+      const record = directory.get(input.node);
       const gone = record?.pool !== shard.pool || record.state === 'retired';
       const state = gone
         ? 'finished'
@@ -46,7 +46,7 @@ async function unsettled({ store, now }: Context, shard: Shard, nodes: string[])
 const identity = ({ node, id, startMs }: AllocationLedger): string => `${node} ${startMs} ${id}`;
 
 /**
- * The allocations of one shard that ran in a range, some at a time. The unsettled are read first: one that is derived
+ * The allocations of one shard that ran in a range, some at a time. The unsettled are read first: one that is compacted
  * in between then turns up twice, which is caught here, instead of not at all.
  */
 export async function* allocationsInShard(
@@ -61,10 +61,14 @@ export async function* allocationsInShard(
     ledger.startMs <= range.untilMs &&
     (node === undefined || ledger.node === node) &&
     seesNamespace(caller, ledger.namespace);
-  const first = await unsettled(context, shard, node === undefined ? await context.store.derived.nodes(shard) : [node]);
+  const first = await unsettled(
+    context,
+    shard,
+    node === undefined ? await context.store.compacted.nodes(shard) : [node],
+  );
   const given = new Set(first.map(({ ledger }) => identity(ledger)));
   yield first.filter(wanted);
-  for await (const ledgers of context.store.derived.finished(shard, range.sinceMs)) {
+  for await (const ledgers of context.store.compacted.finished(shard, range.sinceMs)) {
     const fresh = ledgers.filter((ledger) => !given.has(identity(ledger)));
     yield fresh.map((ledger): RecordedAllocation => ({ pool: shard.pool, state: 'finished', ledger })).filter(wanted);
   }
@@ -78,17 +82,17 @@ export async function searchAllocations(
   text: string,
   match: 'exact' | 'prefix',
 ): Promise<RecordedAllocation[]> {
-  const { derived } = context.store;
+  const { compacted } = context.store;
   const limit = MAX_MATCHES_PER_SHARD[match];
   const matches = ({ id, jobId, jobName }: AllocationLedger): boolean =>
     [id, jobId, jobName].some((term) => (match === 'exact' ? term === text : term.startsWith(text)));
   const inShard = async (shard: Shard): Promise<RecordedAllocation[]> => {
-    const running = await derived.search(shard, 'running-index', text, match, limit);
+    const running = await compacted.search(shard, 'running-index', text, match, limit);
     const found = await unsettled(context, shard, [...new Set(running.map(({ node }) => node))]);
     const byIdentity = new Map(found.map((record) => [identity(record.ledger), record]));
-    const finished = await derived.search(shard, 'finished-index', text, match, limit);
+    const finished = await compacted.search(shard, 'finished-index', text, match, limit);
     for (const endMs of new Set(finished.map((entry) => entry.endMs))) {
-      for await (const ledgers of derived.finished(shard, endMs, endMs)) {
+      for await (const ledgers of compacted.finished(shard, endMs, endMs)) {
         for (const ledger of ledgers) byIdentity.set(identity(ledger), { pool: shard.pool, state: 'finished', ledger });
       }
     }

@@ -8,9 +8,9 @@ import { BLOCK_REPORTS, decodeBlock, type Entity } from '../../model/history/blo
 import { type Column, fromSteps } from '../../model/history/columns.js';
 import { decodePoints, pointsOf, TIERS } from '../../model/history/tiers.js';
 import { cutoffsAt } from '../../retention/trim-task.js';
-import { shardOf } from '../../store/keys.js';
+import { shardOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
-import { deriveNode } from './derive-node.js';
+import { compactNode } from './compact-node.js';
 
 export type Resolution = 'raw' | (typeof TIERS)[number]['name'];
 
@@ -49,20 +49,20 @@ export async function readNodePast(
 ): Promise<NodePast> {
   const tier = TIERS.findIndex(({ name }) => name === resolution);
   const { stepMs = LIMITS.reportSpanMs, key = 'blocks' } = TIERS[tier] ?? {};
-  // The tail is read first: what is derived in between is then in both, and the later copy replaces the earlier.
-  const derivation = await deriveNode(context, pool, node, 'history', range.untilMs + stepMs);
-  const stored = await context.store.derived.history(
+  // The input is read first: what is compacted in between is then in both, and the later copy replaces the earlier.
+  const compaction = await compactNode(context, pool, node, 'history', range.untilMs + stepMs);
+  const stored = await context.store.compacted.history(
     shardOf(pool, node),
     node,
     key,
     range.sinceMs - (tier < 0 ? 0 : stepMs),
     range.untilMs,
   );
-  const { deviceIds, tiers } = derivation.state();
+  const { deviceIds, tiers } = compaction.state();
 
   const byStart = new Map<number, HistoryRow>();
   if (tier < 0) {
-    for (const { spans, values } of [...derivation.history.blocks, ...stored.map(decodeBlock)]) {
+    for (const { spans, values } of [...compaction.history.blocks, ...stored.map(decodeBlock)]) {
       spans.forEach(({ fromMs, toMs }, at) => {
         const read: HistoryRow['read'] = (entity, column) => {
           const value = values.get(entity)?.[column * BLOCK_REPORTS + at] ?? NaN;
@@ -72,7 +72,7 @@ export async function readNodePast(
       });
     }
   } else {
-    const chunks = [...derivation.history.chunks[tier]!.map(({ bytes }) => bytes), ...stored];
+    const chunks = [...compaction.history.chunks[tier]!.map(({ bytes }) => bytes), ...stored];
     for (const { timeMs, rows: entities } of [...pointsOf(tiers[tier]!), ...chunks.flatMap(decodePoints)]) {
       const read: HistoryRow['read'] = (entity, column) => {
         const found = statisticsAt(entities[entity as number], column);

@@ -1,5 +1,5 @@
 import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../../common/units.js';
-import { DERIVE_AFTER_MS } from '../../compaction/schedule.js';
+import { COMPACT_AFTER_MS } from '../../compaction/schedule.js';
 import type { AggregatorSettings } from '../../core/settings/index.js';
 import { SLOT_MS } from '../../model/buckets/slot-sums.js';
 import { BLOCK_REPORTS } from '../../model/history/block.js';
@@ -42,14 +42,14 @@ export function projectPoolBytes(settings: AggregatorSettings, shards: number, n
   let bytes = 0;
   for (const { intervalMs, devices, allocations } of nodes) {
     const values = NODE_COLUMNS.length + devices * DEVICE_COLUMNS.length + allocations * ALLOCATION_COLUMNS.length;
-    const blockMs = Math.min(DERIVE_AFTER_MS, BLOCK_REPORTS * intervalMs);
+    const blockMs = Math.min(COMPACT_AFTER_MS, BLOCK_REPORTS * intervalMs);
     const tierBytes =
       (settings.retainFiveMinuteMs / (5 * MINUTE_MS)) * BYTES.fiveMinuteValue +
       (settings.retainHourlyMs / HOUR_MS) * BYTES.hourlyValue;
     bytes +=
       (settings.retainRawMs / intervalMs) * values * BYTES.rawValue + (settings.retainRawMs / blockMs) * BYTES.block;
     bytes += tierBytes * (TIERED_NODE_COLUMNS + devices * TIERED_DEVICE_COLUMNS) + BYTES.node;
-    bytes += (DERIVE_AFTER_MS / intervalMs) * values * BYTES.reportValue;
+    bytes += (COMPACT_AFTER_MS / intervalMs) * values * BYTES.reportValue;
     bytes += allocations * (settings.retainJobsMs / ALLOCATION_LIFE_MS) * BYTES.finishedAllocation;
   }
   const shardsInUse = Math.min(shards, nodes.length);

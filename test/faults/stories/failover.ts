@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
-import { globalKey, poolKey } from '../../../aggregator/store/keys.js';
+import { globalKey, poolKey } from '../../../aggregator/store/key-layout.js';
 import { temporaryDir } from '../../support/cleanup.js';
 import { start } from '../../support/processes.js';
 import { freePort, startRedis, type TestRedis } from '../../support/redis.js';

@@ -1,7 +1,7 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
-import { shardOf } from '../../../aggregator/store/keys.js';
+import { shardOf } from '../../../aggregator/store/key-layout.js';
 import { temporaryDir } from '../../support/cleanup.js';
 import { startAgentProcess } from '../../support/stack.js';
 import { expectSameAnswers, nodeAt } from '../support/compare.js';

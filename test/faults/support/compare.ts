@@ -1,7 +1,7 @@
 import { expect } from '@jest/globals';
 import { BUCKET_KINDS } from '../../../aggregator/model/buckets/bucket.js';
 import { bucketsKey, PERIODS_SECONDS } from '../../../aggregator/store/buckets.js';
-import { shardsOf } from '../../../aggregator/store/keys.js';
+import { shardsOf } from '../../../aggregator/store/key-layout.js';
 import { unpackTally } from '../../../aggregator/store/tallies.js';
 import { DAY_MS, HOUR_MS } from '../../../common/units.js';
 import { EventServiceDefinition } from '../../../proto/generated/poolstat/v1/events.js';

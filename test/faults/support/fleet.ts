@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
-import { shardOf } from '../../../aggregator/store/keys.js';
+import { shardOf } from '../../../aggregator/store/key-layout.js';
 import { DAY_MS, floorTo, GIB, HOUR_MS, MINUTE_MS } from '../../../common/units.js';
 import { temporaryDir } from '../../support/cleanup.js';
 import { type Sampled, type ScriptedAgent, startScriptedAgent } from './agent-process.js';

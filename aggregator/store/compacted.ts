@@ -4,21 +4,21 @@ import { Facts } from '../../proto/generated/poolstat/v1/report.js';
 import { encode } from '../../proto/rpc.js';
 import { type IndexEntry, indexEntries, lexRange, parseIndexEntry, termsOf } from '../model/allocation-index.js';
 import type { Bucket } from '../model/buckets/bucket.js';
-import type { Derivation, Tail } from '../model/compact.js';
+import type { Compaction, CompactionInput } from '../model/compact.js';
 import { encodeBlock } from '../model/history/block.js';
 import { TIERS } from '../model/history/tiers.js';
 import type { AllocationLedger } from '../model/ledger/allocation-ledger.js';
 import { pack, unpack } from '../model/packing.js';
 import { Tallies } from '../model/tally.js';
-import type { Shard } from './keys.js';
+import type { Shard } from './key-layout.js';
 import type { RedisClient } from './redis.js';
 import { type Read, readAtOnce } from './redis-reads.js';
 import type { Argument } from './script-arguments.js';
 import { addTallies, unpackTally } from './tallies.js';
 import { Transaction } from './transaction.js';
 
-export interface DerivedWrite {
-  derivation: Derivation;
+export interface CompactedWrite {
+  compaction: Compaction;
   /** When to look at the node again; undefined if it has no reports left. */
   dueMs: number | undefined;
 }
@@ -29,7 +29,7 @@ export interface LedgerRange {
   toMs: number;
 }
 
-interface TailOptions {
+interface InputOptions {
   limit?: number;
   untilMs?: number;
   /** The totals of the ledger need only the facts, and the state is most of the bytes. */
@@ -48,7 +48,7 @@ export function finishedIndexEntries(ledger: AllocationLedger): string[] {
 }
 
 /** The ledger and compacted history. */
-export class DerivedStore {
+export class CompactedStore {
   constructor(private readonly redis: RedisClient) {}
 
   due(shard: Shard, nowMs: number, limit: number): Promise<string[]> {
@@ -60,12 +60,16 @@ export class DerivedStore {
     return this.redis.zrange(shard.key('seen'), '0', '-1');
   }
 
-  async tails(shard: Shard, nodes: string[], options: TailOptions = {}): Promise<Tail[]> {
-    return (await this.snapshot(shard, nodes, options, [])).tails;
+  async inputs(shard: Shard, nodes: string[], options: InputOptions = {}): Promise<CompactionInput[]> {
+    return (await this.snapshot(shard, nodes, options, [])).inputs;
   }
 
   /** The ledger's stored steps and the reports not yet in them, at one instant, so that none is in both or neither. */
-  async ledger(shard: Shard, ranges: LedgerRange[], untilMs: number): Promise<{ steps: Bucket[]; tails: Tail[] }> {
+  async ledger(
+    shard: Shard,
+    ranges: LedgerRange[],
+    untilMs: number,
+  ): Promise<{ steps: Bucket[]; inputs: CompactionInput[] }> {
     const nodes = await this.redis.zrange(shard.key('due'), '0', '-1');
     return this.snapshot(shard, nodes, { untilMs, withoutState: true }, ranges);
   }
@@ -73,14 +77,14 @@ export class DerivedStore {
   /** False if nothing was written: another aggregator got there first, or a backup is copying the shard. */
   async write(
     shard: Shard,
-    writes: DerivedWrite[] | AsyncIterable<DerivedWrite>,
+    writes: CompactedWrite[] | AsyncIterable<CompactedWrite>,
     transaction: Transaction = new Transaction(),
   ): Promise<boolean> {
     const fine = new Tallies();
     const daily = new Tallies();
     transaction.expectAbsent(shard.key('frozen'));
-    for await (const { derivation, dueMs } of writes) {
-      const { node, fromMs, throughMs, ledger } = derivation;
+    for await (const { compaction, dueMs } of writes) {
+      const { node, fromMs, throughMs, ledger } = compaction;
       transaction.expectField(shard.nodeKey('node', node), 'derived-through', fromMs ? `${fromMs}` : '');
       if (dueMs === undefined) {
         transaction.expectAbsent(shard.nodeKey('reports', node));
@@ -89,7 +93,7 @@ export class DerivedStore {
         transaction.write('ZADD', shard.key('due'), dueMs, node);
         transaction.write('ZREMRANGEBYSCORE', shard.nodeKey('reports', node), '-inf', throughMs);
       }
-      if (throughMs > fromMs || ledger.finished.length > 0) writeDerivation(transaction, shard, derivation);
+      if (throughMs > fromMs || ledger.finished.length > 0) writeCompaction(transaction, shard, compaction);
       fine.addAll(ledger.totals);
     }
     for (const [stepMs, tally] of fine.byTime) {
@@ -145,10 +149,10 @@ export class DerivedStore {
   private async snapshot(
     shard: Shard,
     nodes: string[],
-    { limit = -1, untilMs = Infinity, withoutState }: TailOptions,
+    { limit = -1, untilMs = Infinity, withoutState }: InputOptions,
     ranges: LedgerRange[],
-  ): Promise<{ steps: Bucket[]; tails: Tail[] }> {
-    if (nodes.length + ranges.length === 0) return { steps: [], tails: [] };
+  ): Promise<{ steps: Bucket[]; inputs: CompactionInput[] }> {
+    if (nodes.length + ranges.length === 0) return { steps: [], inputs: [] };
     const reads: Read[] = [];
     for (const node of nodes) {
       const fields = ['derived-through', 'derived-facts', ...(withoutState ? [] : ['derived'])];
@@ -161,7 +165,7 @@ export class DerivedStore {
     for (const { key, fromMs, toMs } of ranges)
       reads.push(['zrangebyscore', shard.key(key), fromMs, `(${bound(toMs)}`]);
     const replies = await readAtOnce(this.redis, reads);
-    const tails = nodes.map((node, at): Tail => {
+    const inputs = nodes.map((node, at): CompactionInput => {
       const [[through, facts, state], reports, total] = replies.slice(3 * at, 3 * at + 3) as [
         (Buffer | null)[],
         Buffer[],
@@ -176,13 +180,13 @@ export class DerivedStore {
         total,
       };
     });
-    return { tails, steps: (replies.slice(3 * nodes.length) as Buffer[][]).flat().map(unpackTally) };
+    return { inputs, steps: (replies.slice(3 * nodes.length) as Buffer[][]).flat().map(unpackTally) };
   }
 }
 
-function writeDerivation(transaction: Transaction, shard: Shard, derivation: Derivation): void {
-  const { node, throughMs, history, ledger, facts } = derivation;
-  const fields: Argument[] = ['derived-through', throughMs, 'derived', pack(derivation.state())];
+function writeCompaction(transaction: Transaction, shard: Shard, compaction: Compaction): void {
+  const { node, throughMs, history, ledger, facts } = compaction;
+  const fields: Argument[] = ['derived-through', throughMs, 'derived', pack(compaction.state())];
   if (facts) fields.push('derived-facts', encode(Facts, facts));
   transaction.write('HSET', shard.nodeKey('node', node), ...fields);
 
