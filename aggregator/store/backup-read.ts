@@ -72,7 +72,7 @@ async function* readGlobal(redis: RedisClient): AsyncGenerator<BackupEntry> {
   const copies = keys.map((key) => prefix + key.slice(GLOBAL_PREFIX.length));
   const ttls = await Promise.all(keys.map((key) => redis.pttl(key)));
   const originals = new Map(copies.map((copy, at) => [copy, { key: keys[at]!, ttlMs: ttls[at]! }]));
-  const onEach = (transaction: Transaction, command: string, ...args: number[]): Promise<number[]> => {
+  const onEach = (transaction: Transaction, command: string, ...args: number[]): Promise<string[]> => {
     for (const copy of [prefix, ...copies]) transaction.write(command, copy, ...args);
     return transaction.run(redis, 'proceed');
   };

@@ -90,11 +90,11 @@ async function advance(
   chunks: number | 'writing',
   transaction: Transaction,
 ): Promise<void> {
-  const ours = transaction.expectField(RESTORING_KEY, 'id', id);
+  transaction.expectField(RESTORING_KEY, 'id', id, 'ours');
   transaction.expectField(RESTORING_KEY, 'chunks', `${chunks}`);
   const failed = await transaction.run(redis, 'proceed');
   if (failed.length === 0) return;
-  const cause = failed.includes(ours) ? 'has ended, or another has taken over' : 'has missed or repeated a chunk';
+  const cause = failed.includes('ours') ? 'has ended, or another has taken over' : 'has missed or repeated a chunk';
   throw new PoolstatError('conflict', `this restore ${cause}`);
 }
 

@@ -40,11 +40,11 @@ export class BucketStore {
     const clear = async (ofShard: DirtyMark[]): Promise<void> => {
       const transaction = new Transaction();
       for (const { shard, minuteMs, version } of ofShard) {
-        transaction.expectField(shard.key('dirty'), `${minuteMs}`, version);
+        transaction.expectField(shard.key('dirty'), `${minuteMs}`, version, `${minuteMs}`);
         transaction.write('HDEL', shard.key('dirty'), minuteMs);
       }
       const failed = await transaction.run(this.redis, 'proceed');
-      if (failed.length > 0) await clear(ofShard.filter((_, at) => !failed.includes(at)));
+      if (failed.length > 0) await clear(ofShard.filter(({ minuteMs }) => !failed.includes(`${minuteMs}`)));
     };
     const indexes = new Set(marks.map(({ shard }) => shard.index));
     await Promise.all([...indexes].map((index) => clear(marks.filter(({ shard }) => shard.index === index))));

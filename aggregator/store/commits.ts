@@ -114,7 +114,7 @@ export class CommitStore {
     const due: Argument[] = [];
     for (const { node, expectedToken, nextToken, view, history } of commits) {
       const nodeKey = shard.nodeKey('node', node);
-      transaction.expectField(nodeKey, 'token', expectedToken);
+      transaction.expectField(nodeKey, 'token', expectedToken, expectedToken);
       const fields: Argument[] = ['token', nextToken];
       if (view) fields.push(...writeView(transaction, shard, node, view));
       if (history) fields.push('state', encode(IngestState, history.state));
@@ -144,15 +144,17 @@ export class CommitStore {
     transaction.writeEach('HSET', shard.key('dirty'), marks);
 
     const viewsOnly = commits.every(({ history }) => !history);
-    const frozenGuard = viewsOnly ? -1 : transaction.expectAbsent(shard.key('frozen'));
+    if (!viewsOnly) transaction.expectAbsent(shard.key('frozen'), 'not-frozen');
     const oldestSlotMs = [...slots.byTime.keys()].reduce((a, b) => Math.min(a, b), Number.MAX_SAFE_INTEGER);
-    const floorGuard = transaction.expectAtMost(shard.key('slot-floor'), oldestSlotMs);
+    transaction.expectAtMost(shard.key('slot-floor'), oldestSlotMs, 'slots-kept');
 
     const failed = await transaction.run(this.redis, viewsOnly ? 'proceed' : 'refuse');
     if (failed.length === 0) return { outcome: 'stored' };
-    if (failed.includes(frozenGuard)) return { outcome: 'frozen' };
-    const mismatched = commits.filter((commit, at) =>
-      failed.includes(floorGuard) ? commit.history?.slots.byTime.has(oldestSlotMs) : failed.includes(at),
+    if (failed.includes('not-frozen')) return { outcome: 'frozen' };
+    const mismatched = commits.filter((commit) =>
+      failed.includes('slots-kept')
+        ? commit.history?.slots.byTime.has(oldestSlotMs)
+        : failed.includes(commit.expectedToken),
     );
     return { outcome: 'mismatch', commits: mismatched };
   }

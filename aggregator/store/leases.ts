@@ -46,10 +46,7 @@ export class Leases {
     const token = randomBytes(8).toString('hex');
     const startMs = performance.now();
     if (!(await this.swap(key, '', token, LEASE_MS))) return;
-    const fence = (transaction: Transaction): Transaction => {
-      transaction.expectValue(key, token);
-      return transaction;
-    };
+    const fence = (transaction: Transaction): Transaction => transaction.expectValue(key, token);
     try {
       await work({ fence, hasTime: () => performance.now() - startMs < LEASE_MS / 3 });
     } finally {
@@ -62,12 +59,7 @@ export class Leases {
     const key = keyOf(name);
     const { holder } = this;
     if (!(await this.swap(key, holder, holder, forMs)) && !(await this.swap(key, '', holder, forMs))) return undefined;
-    return {
-      fence: (transaction) => {
-        transaction.expectValue(key, holder);
-        return transaction;
-      },
-    };
+    return { fence: (transaction) => transaction.expectValue(key, holder) };
   }
 
   /** Gives back a kept lease, if this aggregator has it, so that another need not wait for it to run out. */

@@ -19,27 +19,29 @@ const SCRIPTS = { refuse: script('#!lua'), proceed: script('#!lua flags=allow-oo
 /** Lua's stack limits a command's arguments. This is even, so that pairs stay together. */
 const MAX_ARGUMENTS = 2000;
 
-/** Guarded writes to the keys of one hash tag, all or nothing. Each `expect` returns its guard's position. */
+const ITEMS_PER_GUARD = 5;
+
+/** Guarded writes to the keys of one hash tag, all or nothing. Give a guard a `name` to tell its failure from others. */
 export class Transaction {
   private readonly keys = new Map<string, number>();
   private readonly guards: Argument[] = [];
   private readonly writes: Argument[] = [];
 
   /** An empty string stands for a missing field. */
-  expectField(key: string, field: string, value: string): number {
-    return this.guard('field', key, field, value);
+  expectField(key: string, field: string, value: string, name?: string): this {
+    return this.guard('field', key, field, value, name);
   }
 
-  expectValue(key: string, value: string): number {
-    return this.guard('value', key, '', value);
+  expectValue(key: string, value: string, name?: string): this {
+    return this.guard('value', key, '', value, name);
   }
 
-  expectAbsent(key: string): number {
-    return this.guard('absent', key, '', '');
+  expectAbsent(key: string, name?: string): this {
+    return this.guard('absent', key, '', '', name);
   }
 
-  expectAtMost(key: string, limit: number): number {
-    return this.guard('at-most', key, '', limit);
+  expectAtMost(key: string, limit: number, name?: string): this {
+    return this.guard('at-most', key, '', limit, name);
   }
 
   write(command: string, key: string, ...args: Argument[]): this {
@@ -61,26 +63,27 @@ export class Transaction {
   }
 
   /**
-   * Resolves with the positions of the guards that failed: none means that it was written. After a rejection the
+   * Resolves with the names of the guards that failed: none means that it was written. After a rejection the
    * outcome is unknown. Writes that free memory or are small and vital should `proceed` when Redis is full.
    */
-  async run(redis: RedisClient, whenFull: keyof typeof SCRIPTS = 'refuse'): Promise<number[]> {
+  async run(redis: RedisClient, whenFull: keyof typeof SCRIPTS = 'refuse'): Promise<string[]> {
     if (this.keys.size === 0) return [];
     const { sha, source } = SCRIPTS[whenFull];
-    const program = ([this.guards.length / 4] as Argument[]).concat(this.guards, this.writes);
+    const program = ([this.guards.length / ITEMS_PER_GUARD] as Argument[]).concat(this.guards, this.writes);
     return withPacked(program, async (packed) => {
       const args: Argument[] = [this.keys.size, ...this.keys.keys(), packed];
       try {
-        return (await redis.call('evalsha', [sha as Argument].concat(args))) as number[];
+        return (await redis.call('evalsha', [sha as Argument].concat(args))) as string[];
       } catch (error) {
         if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
-        return (await redis.call('eval', [source as Argument].concat(args))) as number[];
+        return (await redis.call('eval', [source as Argument].concat(args))) as string[];
       }
     });
   }
 
-  private guard(kind: string, key: string, field: string, expected: Argument): number {
-    return this.guards.push(kind, this.indexOf(key), field, expected) / 4 - 1;
+  private guard(kind: string, key: string, field: string, expected: Argument, name: string = kind): this {
+    this.guards.push(name, kind, this.indexOf(key), field, expected);
+    return this;
   }
 
   private indexOf(key: string): number {

@@ -1,10 +1,10 @@
 -- Checks every guard, then makes every write; if a guard fails, nothing is written.
 --
 -- KEYS  every key used, all under one hash tag
--- ARGV  one MessagePack list of texts: the number of guards; four items a guard (kind, key's index, field,
+-- ARGV  one MessagePack list of texts: the number of guards; five items a guard (name, kind, key's index, field,
 --       expected value); then for each write its number of arguments, its command, its key's index and those arguments
 --       An integer in the list stands for the text at that position.
--- Returns the positions, from 0, of the guards that failed.
+-- Returns the names of the guards that failed.
 
 local args = cmsgpack.unpack(ARGV[1])
 for at = 1, #args do
@@ -13,8 +13,9 @@ end
 local guardCount = tonumber(args[1])
 local failed = {}
 for guard = 0, guardCount - 1 do
-  local at = 2 + guard * 4
-  local kind, key, field, expected = args[at], KEYS[tonumber(args[at + 1])], args[at + 2], args[at + 3]
+  local at = 2 + guard * 5
+  local name, kind, keyIndex, field, expected = unpack(args, at, at + 4)
+  local key = KEYS[tonumber(keyIndex)]
   local holds
   if kind == 'field' then
     holds = (redis.call('HGET', key, field) or '') == expected
@@ -25,7 +26,7 @@ for guard = 0, guardCount - 1 do
   elseif kind == 'at-most' then
     holds = tonumber(redis.call('GET', key) or 0) <= tonumber(expected)
   end
-  if not holds then failed[#failed + 1] = guard end
+  if not holds then failed[#failed + 1] = name end
 end
 if #failed > 0 then return failed end
 
@@ -49,7 +50,7 @@ local function addTally(key, score, packed)
   redis.call('ZADD', key, score, packed)
 end
 
-local at, last = 2 + guardCount * 4, #args
+local at, last = 2 + guardCount * 5, #args
 while at <= last do
   local count, command, key = tonumber(args[at]), args[at + 1], KEYS[tonumber(args[at + 2])]
   if command == 'ADDTALLY' then
