@@ -16,6 +16,10 @@ export function toDeviceHours(sums: readonly number[]): DeviceHours {
 }
 
 export function toLedgerTotals(sums: readonly number[]): LedgerTotals {
+  return { ...toLedgerFigures(sums), notes: ledgerNotes(sums) };
+}
+
+export function toLedgerFigures(sums: readonly number[]): Omit<LedgerTotals, 'notes'> {
   const of = (at: LedgerSum): number => sums[at] ?? 0;
   const deviceHours = toDeviceHours(sums);
   return {
@@ -28,5 +32,43 @@ export function toLedgerTotals(sums: readonly number[]): LedgerTotals {
       deviceHours.held > 0 && of(LedgerSum.MeteredDeviceMs) === 0
         ? undefined
         : of(LedgerSum.EnergyJoules) / JOULES_PER_KWH,
+    estimatedDeviceHours: of(LedgerSum.EstimatedDeviceMs) / HOUR_MS,
+    estimatedAllocationHours: of(LedgerSum.EstimatedAllocationMs) / HOUR_MS,
+    unknownCpuHours: of(LedgerSum.UnknownCpuMs) / HOUR_MS,
+    unknownMemoryHours: of(LedgerSum.UnknownMemoryMs) / HOUR_MS,
+    unconfirmedReservationHours: of(LedgerSum.UnconfirmedReservationMs) / HOUR_MS,
   };
+}
+
+/** What to say of each sum that qualifies the others, given its hours. */
+const NOTES: [LedgerSum, (hours: string) => string][] = [
+  [LedgerSum.EstimatedDeviceMs, (hours) => `${hours} device-hours are estimated, as it was in doubt who held a device`],
+  [
+    LedgerSum.EstimatedAllocationMs,
+    (hours) => `${hours} allocation-hours are estimated, as the scheduler and the kernel disagreed`,
+  ],
+  [
+    LedgerSum.UnknownCpuMs,
+    (hours) => `CPU use was unknown for ${hours} allocation-hours, so core-hours may be too low`,
+  ],
+  [
+    LedgerSum.UnknownMemoryMs,
+    (hours) => `memory use was unknown for ${hours} allocation-hours, so GiB-hours may be too low`,
+  ],
+  [
+    LedgerSum.UnconfirmedReservationMs,
+    (hours) => `the scheduler could not be asked for ${hours} allocation-hours, so reserved amounts may be wrong`,
+  ],
+];
+
+/** Anything that qualifies a row's figures, in plain words. */
+export function ledgerNotes(sums: readonly number[]): string[] {
+  const notes = NOTES.flatMap(([at, note]) => {
+    const hours = (sums[at] ?? 0) / HOUR_MS;
+    return hours === 0 ? [] : note(hours < 0.01 ? 'under 0.01' : hours.toFixed(2));
+  });
+  const unmeteredHours = toDeviceHours(sums).held - (sums[LedgerSum.MeteredDeviceMs] ?? 0) / HOUR_MS;
+  if (unmeteredHours >= 0.005)
+    notes.push(`${unmeteredHours.toFixed(2)} device-hours had no power reading and add no energy`);
+  return notes;
 }

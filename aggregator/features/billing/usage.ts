@@ -9,14 +9,14 @@ import { poolsInScope, rangeOf } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { LIMITS } from '../../ingest/limits.js';
 import { compact } from '../../model/compact.js';
-import { type LedgerKey, LedgerSum } from '../../model/ledger/ledger-sums.js';
+import type { LedgerKey } from '../../model/ledger/ledger-sums.js';
 import { checkPrice, priceAt, type StoredPrice, toDate } from '../../model/prices.js';
 import { addInto, addRow, type Tally } from '../../model/tally.js';
 import { cutoffsAt } from '../../retention/trim-task.js';
 import { type Shard, shardsOf } from '../../store/key-layout.js';
 import { matchesFilters } from '../allocations/allocations.js';
 import { coverageOf } from '../nodes/coverage.js';
-import { toDeviceHours, toLedgerTotals } from './ledger-totals.js';
+import { ledgerNotes, toDeviceHours, toLedgerFigures } from './ledger-totals.js';
 import { planUsage, type UsagePlan } from './usage-range.js';
 
 const DIMENSIONS = ['owner', 'group', 'namespace', 'model', 'pool', 'day'] as const;
@@ -73,9 +73,9 @@ export async function getUsage(
       `before ${toDate(ledgerFineMs)} the ledger is kept by UTC day, so days and ends of the range there are UTC's`,
     );
   }
-  const unmeteredHours = unmeteredDeviceHours(all);
-  if (unmeteredHours >= 0.005)
-    notes.push(`${unmeteredHours.toFixed(2)} device-hours had no power reading and add no energy`);
+  const total: number[] = [];
+  for (const sums of all.values()) addInto(total, sums);
+  notes.push(...ledgerNotes(total));
   const silent = coverage.nodesExpected - coverage.nodesReporting;
   if (silent > 0 && plan.untilMs > nowMs - settings.lateHorizonMs) {
     notes.push(
@@ -127,13 +127,7 @@ function toRow(key: string, byPrice: Tally): UsageRow {
         addKnown(row.idleCost, idle * Number(price)),
       ];
   }
-  return { key, ...toLedgerTotals(total), ...row };
-}
-
-function unmeteredDeviceHours(byPrice: Tally): number {
-  const total: number[] = [];
-  for (const sums of byPrice.values()) addInto(total, sums);
-  return toDeviceHours(total).held - (total[LedgerSum.MeteredDeviceMs] ?? 0) / 3_600_000;
+  return { key, ...toLedgerFigures(total), ...row };
 }
 
 async function pricer(

@@ -4,7 +4,7 @@ import type { Device, DeviceCell } from '../../../proto/generated/poolstat/v1/de
 import type { DeviceSample } from '../../../proto/generated/poolstat/v1/report.js';
 import { type Caller, seesNamespace } from '../../core/permissions.js';
 import { type DeviceAccount, type Holder, reservedMhzOf } from '../../model/totals/account.js';
-import { memoryInUseBytes, UNKNOWN_USAGE } from '../../model/totals/cgroup-usage.js';
+import { UNKNOWN_USAGE } from '../../model/totals/cgroup-usage.js';
 import { toDeviceStats, toResourceUsage } from '../../model/totals/resource-usage.js';
 import { reportedCell } from '../../model/totals/summary.js';
 import { currentCell, type CurrentNode } from './current.js';
@@ -47,7 +47,7 @@ export function describeAllocation(node: CurrentNode, holder: Holder, withTasks:
     limits: facts.limits,
     heldDevices: holdings.reduce((sum, { fraction }) => sum + fraction, 0),
     used: ready
-      ? { cpuCores: usage.cpuCores, cpuMhz: scaleKnown(usage.cpuCores, coreMhz), memoryBytes: memoryInUseBytes(usage) }
+      ? { cpuCores: usage.cpuCores, cpuMhz: scaleKnown(usage.cpuCores, coreMhz), memoryBytes: holder.memoryUsedBytes }
       : undefined,
     resourceUsage: ready ? toResourceUsage(usage, coreMhz, stats(holdings)) : undefined,
     tasks: tasks.map(({ name, usage: ofTask = UNKNOWN_USAGE }) => ({

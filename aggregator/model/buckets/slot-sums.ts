@@ -1,7 +1,6 @@
 import { floorTo, MIB } from '../../../common/units.js';
 import type { Tally } from '../tally.js';
 import type { NodeAccount } from '../totals/account.js';
-import { memoryInUseBytes } from '../totals/cgroup-usage.js';
 import { diskBytes, hostMemoryUsedBytes } from '../totals/host.js';
 
 export const SLOT_MS = 10_000;
@@ -72,7 +71,7 @@ export function slotSums(account: NodeAccount, inMaintenance: boolean): Tally {
     sums[GroupSum.ReservedMillicores]! += Math.round((holder.reservedCores ?? 0) * 1000);
     sums[GroupSum.ReservedMib]! += Math.round((holder.facts.reserved?.memoryBytes ?? 0) / MIB);
     addRatio(sums, GroupSum.UsedMillicores, holder.usage.cpuCores, 1000, 1, 1);
-    addRatio(sums, GroupSum.UsedMib, memoryInUseBytes(holder.usage), 1 / MIB, 1, 1);
+    addRatio(sums, GroupSum.UsedMib, holder.memoryUsedBytes, 1 / MIB, 1, 1);
     for (const { fraction, activity } of holder.holdings) {
       sums[GroupSum.HeldMillidevices]! += Math.round(fraction * 1000);
       if (activity === 'busy') sums[GroupSum.BusyMillidevices]! += Math.round(fraction * 1000);

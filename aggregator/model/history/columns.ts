@@ -1,7 +1,6 @@
 import { KIB, MIB, scaleKnown } from '../../../common/units.js';
-import type { CgroupUsage, DeviceSample } from '../../../proto/generated/poolstat/v1/report.js';
-import type { NodeAccount } from '../totals/account.js';
-import { memoryNeededBytes } from '../totals/cgroup-usage.js';
+import type { DeviceSample } from '../../../proto/generated/poolstat/v1/report.js';
+import type { Holder, NodeAccount } from '../totals/account.js';
 import { diskBytes, hostMemoryUsedBytes } from '../totals/host.js';
 
 /** One series of history. The order and steps of the lists below are stored, so only add to their ends. */
@@ -67,15 +66,15 @@ export const DEVICE_COLUMNS: Column<DeviceSample>[] = [
   column('memoryActivityPercent', 1, (device) => device.memoryActivityPercent),
 ];
 
-export const ALLOCATION_COLUMNS: Column<CgroupUsage>[] = [
-  column('cpuCores', CORE_STEP, (usage) => usage.cpuCores),
-  column('memoryBytes', MIB, memoryNeededBytes),
-  column('cpuUserCores', CORE_STEP, (usage) => usage.cpuUserCores),
-  column('cpuSystemCores', CORE_STEP, (usage) => usage.cpuSystemCores),
-  column('throttledSeconds', 0.1, (usage) => usage.throttledSeconds),
-  column('memoryUsageBytes', MIB, (usage) => usage.memoryUsageBytes),
-  column('memoryRssBytes', MIB, (usage) => usage.memoryRssBytes),
-  column('memoryCacheBytes', MIB, (usage) => usage.memoryCacheBytes),
+export const ALLOCATION_COLUMNS: Column<Holder>[] = [
+  column('cpuCores', CORE_STEP, ({ usage }) => usage.cpuCores),
+  column('memoryBytes', MIB, (holder) => holder.memoryUsedBytes),
+  column('cpuUserCores', CORE_STEP, ({ usage }) => usage.cpuUserCores),
+  column('cpuSystemCores', CORE_STEP, ({ usage }) => usage.cpuSystemCores),
+  column('throttledSeconds', 0.1, ({ usage }) => usage.throttledSeconds),
+  column('memoryUsageBytes', MIB, ({ usage }) => usage.memoryUsageBytes),
+  column('memoryRssBytes', MIB, ({ usage }) => usage.memoryRssBytes),
+  column('memoryCacheBytes', MIB, ({ usage }) => usage.memoryCacheBytes),
 ];
 
 /** Back from whole steps. Dividing keeps 0.07 from becoming 0.07000000000000001. */

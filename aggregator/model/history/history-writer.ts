@@ -45,8 +45,8 @@ export class HistoryWriter {
       const entity = this.entityOf(sample.id);
       if (entity) this.addToTiers(entity, record(block, at, entity, DEVICE_COLUMNS, sample), at, TIERED_DEVICE_COLUMNS);
     }
-    for (const { sample, usage } of account.holders)
-      if (sample) record(block, at, sample.id, ALLOCATION_COLUMNS, usage);
+    for (const holder of account.holders)
+      if (holder.sample) record(block, at, holder.sample.id, ALLOCATION_COLUMNS, holder);
   }
 
   private addToTiers(entity: number, values: Float64Array, at: number, columns: number): void {

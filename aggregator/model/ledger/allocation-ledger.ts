@@ -1,7 +1,6 @@
 import { MIB, MINUTE_MS, scaleKnown } from '../../../common/units.js';
 import { termsOf } from '../allocation-index.js';
 import type { Holder, Holding } from '../totals/account.js';
-import { memoryNeededBytes } from '../totals/cgroup-usage.js';
 import { emptyLedgerSums, heldMs } from './ledger-sums.js';
 
 /** An outline has at most this many steps. When it is full, its step doubles. */
@@ -84,7 +83,7 @@ export function outline(ledger: AllocationLedger, holder: Holder, fromMs: number
   const step = Math.floor((toMs - 1 - ledger.startMs) / ledger.stepMs);
   const seconds = Math.ceil((toMs - fromMs) / 1000);
   const millicores = scaleKnown(holder.usage.cpuCores, 1000);
-  const mib = scaleKnown(memoryNeededBytes(holder.usage), 1 / MIB);
+  const mib = scaleKnown(holder.memoryUsedBytes, 1 / MIB);
   ledger.peakMillicores = peak(ledger.peakMillicores, millicores);
   ledger.peakMib = peak(ledger.peakMib, mib);
   track(ledger.millicores, step, millicores, seconds);

@@ -80,10 +80,18 @@ test('without them it is divided evenly among those at work, and marked as an es
   ]);
 });
 
-test('a reservation is held in full, whoever else uses the device', () => {
+test('a reservation is held in full while its holder works, whoever else uses the device', () => {
+  const processes = [on('a', 3, 20), on('b', 7, 60)];
+  expect(shares({ utilizationPercent: 80, processes }, { a: {}, b: undefined })).toEqual([
+    ['a', 1, 20, 3, 'busy', false],
+    ['b', 0, 60, 7, 'busy', false],
+  ]);
+});
+
+test('an idle reservation gives way to whoever works on the device', () => {
   expect(shares({ utilizationPercent: 80, processes: [on('b', 7)] }, { a: {}, b: undefined })).toEqual([
-    ['a', 1, 0, 0, 'idle', false],
-    ['b', 0, 80, 7, 'busy', false],
+    ['a', 0, 0, 0, 'idle', false],
+    ['b', 1, 80, 7, 'busy', false],
   ]);
 });
 

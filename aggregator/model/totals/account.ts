@@ -7,14 +7,16 @@ import {
   type DeviceProcess,
   type DeviceSample,
   HostSample,
+  type Problem,
   type Resources,
   type Sample,
 } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceCounts } from '../../../proto/generated/poolstat/v1/usage.js';
 import type { KnownFacts } from '../../../proto/known-facts.js';
 import { groupOf, type Policy } from '../policy.js';
-import { addUsage, memoryInUseBytes, UNKNOWN_USAGE, usageOf } from './cgroup-usage.js';
-import { type Activity, activityOf, type Claim, divideDevice, type Share, sliceFraction } from './device-shares.js';
+import { gatherClaims } from './claims.js';
+import { addUsage, memoryUsedBytes, UNKNOWN_USAGE, usageOf } from './cgroup-usage.js';
+import { type Activity, activityOf, divideDevice, type Share } from './device-shares.js';
 
 export const UNMANAGED = 'unmanaged';
 
@@ -24,7 +26,11 @@ export interface Holder {
   /** Undefined for unmanaged use. */
   sample: AllocationSample | undefined;
   usage: CgroupUsage;
+  /** Without the cache that can be reclaimed. Every view of "used" memory reads this. */
+  memoryUsedBytes: number | undefined;
   reservedCores: number | undefined;
+  /** The sources disagree about it or about a device that it holds, so the ledger marks its time as estimated. */
+  inDoubt: boolean;
   group: string;
   holdings: Holding[];
 }
@@ -75,10 +81,13 @@ export function accountNode(
 
   const holders = sample.allocations.map((allocation): Holder => {
     const known = facts.allocations.get(allocation.id) ?? AllocationFacts.create({ id: allocation.id });
+    const usage = usageOf(allocation);
     return {
       facts: known,
       sample: allocation,
-      usage: usageOf(allocation),
+      usage,
+      memoryUsedBytes: memoryUsedBytes(usage, host.memoryTotalBytes),
+      inDoubt: false,
       reservedCores: known.reserved?.cpuCores ?? scaleKnown(known.reserved?.cpuMhz, coreMhz && 1 / coreMhz),
       group: groupOf(known, timeMs, policy),
       holdings: [],
@@ -87,43 +96,49 @@ export function accountNode(
   const allocationsUnknown = sample.allocationsUnknown === true;
   const { reserved, used } = sumAllocations(holders, coreMhz, allocationsUnknown);
 
-  const unmanagedUse = unmanagedUsers(node, holders, (known) => groupOf(known, timeMs, policy));
-  const reserving = holders.filter((holder) => holder.facts.devices.length > 0);
-  const noneIsFree = allocationsUnknown || Boolean(facts.scheduling?.unschedulableReason);
+  const claims = gatherClaims(
+    sample.devices.map((reading) => ({
+      sample: reading,
+      facts: facts.devices.get(reading.id) ?? DeviceFacts.create({ id: reading.id }),
+    })),
+    holders.map((holder) => holder.facts),
+    unmanagedUsers(node, holders, (known) => groupOf(known, timeMs, policy)),
+  );
+  const unschedulable = Boolean(facts.scheduling?.unschedulableReason);
 
-  const devices = sample.devices.map((reading): DeviceAccount => {
-    const known = facts.devices.get(reading.id) ?? DeviceFacts.create({ id: reading.id });
-    const claims = claimsOn(reading, known, reserving, holders, unmanagedUse);
-    const allocated = claims.holders.length > 0;
+  const devices = claims.map(({ sample: reading, facts: known, byHolder, hasUnnamedWork }): DeviceAccount => {
+    const allocated = byHolder.size > 0;
     const device: DeviceAccount = {
       facts: known,
       sample: reading,
-      state: allocated ? 'allocated' : noneIsFree || reading.health === 'failed' ? 'unavailable' : 'free',
+      state: allocated ? 'allocated' : unschedulable || reading.health === 'failed' ? 'unavailable' : 'free',
       activity: allocated ? activityOf(reading.utilizationPercent, policy.busyPercent) : undefined,
       holdings: [],
     };
     if (!allocated) return device;
-    divideDevice(reading, known, claims.claims, policy.busyPercent).forEach((share, at) => {
-      const { fraction, utilizationPercent, memoryBytes, estimated, activity } = share;
-      const holder = claims.holders[at]!;
-      const holding: Holding = { fraction, utilizationPercent, memoryBytes, estimated, activity, holder, device };
+    const ids = [...byHolder.keys()];
+    divideDevice(reading, known, [...byHolder.values()], hasUnnamedWork, policy.busyPercent).forEach((share, at) => {
+      const { fraction, utilizationPercent, memoryBytes, estimated, activity, inDoubt } = share;
+      const holder = holders.find((one) => one.facts.id === ids[at])!;
+      const holding = { fraction, utilizationPercent, memoryBytes, estimated, activity, inDoubt, holder, device };
       device.holdings.push(holding);
       holder.holdings.push(holding);
     });
     return device;
   });
+  markDoubts(holders, sample.problems);
 
   const allocationCount = sample.allocations.length;
   const deviceCounts = countDevices(devices, ({ sample }) => sample.health);
   return { host, coreMhz, holders, allocationCount, allocationsUnknown, devices, deviceCounts, reserved, used };
 }
 
-/** Gives the holder of a process outside every allocation, and adds it to `holders` if it is new. */
+/** Gives the id of the holder of a process outside every allocation, and adds the holder to `holders` if it is new. */
 function unmanagedUsers(
   node: string,
   holders: Holder[],
   groupOfUser: (facts: AllocationFacts) => string,
-): (process: DeviceProcess) => Holder {
+): (process: DeviceProcess) => string {
   /** A process is listed on each of its devices. */
   let countedPids: Set<number> | undefined;
   return ({ pid, user, cpuCores, hostMemoryBytes }) => {
@@ -132,14 +147,41 @@ function unmanagedUsers(
     if (!holder) {
       const facts = AllocationFacts.create({ id, runtime: UNMANAGED, name: `${UNMANAGED} use`, owner: user });
       const group = groupOfUser(facts);
-      holder = { facts, sample: undefined, usage: UNKNOWN_USAGE, reservedCores: undefined, group, holdings: [] };
+      const unknown = { usage: UNKNOWN_USAGE, memoryUsedBytes: undefined, reservedCores: undefined };
+      holder = { facts, sample: undefined, ...unknown, inDoubt: false, group, holdings: [] };
       holders.push(holder);
     }
     countedPids ??= new Set();
     if (!countedPids.has(pid)) holder.usage = addUsage(holder.usage, { cpuCores, memoryRssBytes: hostMemoryBytes });
     countedPids.add(pid);
-    return holder;
+    holder.memoryUsedBytes = holder.usage.memoryRssBytes;
+    return id;
   };
+}
+
+/** Marks what the agent's problems name, and the holders of every share that is in doubt. */
+function markDoubts(holders: Holder[], problems: Problem[]): void {
+  const subjects = problems.flatMap((problem) => problem.subjects ?? []);
+  for (const holder of holders) {
+    for (const holding of holder.holdings) {
+      holding.inDoubt ||= subjects.some(({ deviceIds }) => deviceIds.includes(holding.device.facts.id));
+      holder.inDoubt ||= holding.inDoubt;
+    }
+    holder.inDoubt ||= subjects.some((one) => one.everyAllocation || one.allocationIds.includes(holder.facts.id));
+  }
+}
+
+/** Its CPU use is unknown, or is the sum of only some of its tasks. */
+export function lacksCpu({ usage, sample }: Holder): boolean {
+  return usage.cpuCores === undefined || lacksInTask(sample, (task) => task.cpuCores);
+}
+
+export function lacksMemory(holder: Holder): boolean {
+  return holder.memoryUsedBytes === undefined || lacksInTask(holder.sample, memoryUsedBytes);
+}
+
+function lacksInTask(sample: AllocationSample | undefined, of: (usage: CgroupUsage) => number | undefined): boolean {
+  return sample !== undefined && !sample.usage && sample.tasks.some(({ usage }) => !usage || of(usage) === undefined);
 }
 
 export function reservedMhzOf(holder: Holder, coreMhz: number | undefined): number | undefined {
@@ -160,44 +202,10 @@ function sumAllocations(
     reserved.memoryBytes = addKnown(reserved.memoryBytes, holder.facts.reserved?.memoryBytes);
     reserved.diskBytes = addKnown(reserved.diskBytes, holder.facts.reserved?.diskBytes);
     used.cpuCores = addKnown(used.cpuCores, holder.usage.cpuCores);
-    used.memoryBytes = addKnown(used.memoryBytes, memoryInUseBytes(holder.usage));
+    used.memoryBytes = addKnown(used.memoryBytes, holder.memoryUsedBytes);
   }
   used.cpuMhz = scaleKnown(used.cpuCores, coreMhz);
   return { reserved, used };
-}
-
-/** Who has reserved a device or has processes on it. The two lists run in step. */
-function claimsOn(
-  reading: DeviceSample,
-  facts: DeviceFacts,
-  reserving: Holder[],
-  everyone: Holder[],
-  unmanagedUse: (process: DeviceProcess) => Holder,
-): { holders: Holder[]; claims: Claim[] } {
-  const holders: Holder[] = [];
-  const claims: Claim[] = [];
-  const claimOf = (holder: Holder): Claim => {
-    const at = holders.indexOf(holder);
-    if (at >= 0) return claims[at]!;
-    holders.push(holder);
-    claims.push({ reservedFraction: undefined, reservedSlices: [], processes: [] });
-    return claims.at(-1)!;
-  };
-  for (const holder of reserving) {
-    for (const { deviceId, sliceId, fraction } of holder.facts.devices) {
-      if (deviceId !== reading.id) continue;
-      const claim = claimOf(holder);
-      const granted = fraction ?? sliceFraction(facts, sliceId) ?? 1;
-      claim.reservedFraction = Math.min(1, (claim.reservedFraction ?? 0) + granted);
-      if (sliceId !== '') claim.reservedSlices.push(sliceId);
-    }
-  }
-  for (const process of reading.processes) {
-    const isItsOwn = (holder: Holder): boolean => holder.facts.id === process.allocationId;
-    const allocation = holders.find(isItsOwn) ?? everyone.find(isItsOwn);
-    if (allocation || !process.graphicsOnly) claimOf(allocation ?? unmanagedUse(process)).processes.push(process);
-  }
-  return { holders, claims };
 }
 
 export function emptyDeviceCounts(): DeviceCounts {

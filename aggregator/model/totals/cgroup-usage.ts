@@ -49,12 +49,20 @@ export function usageOf({ usage, tasks }: AllocationSample): CgroupUsage {
   return sum ?? UNKNOWN_USAGE;
 }
 
-/** The figure that `nomad node status` adds up. */
-export function memoryInUseBytes(usage: CgroupUsage): number | undefined {
-  return usage.memoryUsageBytes ?? usage.memoryRssBytes;
-}
-
-/** What the ledger counts. Page cache fills whatever limit it is given, so it says nothing about need. */
-export function memoryNeededBytes(usage: CgroupUsage): number | undefined {
-  return usage.memoryWorkingSetBytes ?? memoryInUseBytes(usage);
+/**
+ * The one meaning of "used": without the page cache that can be reclaimed, as that fills whatever limit it is given.
+ * An impossible figure gives way to the next way of working it out, and if none is possible the use is unknown.
+ */
+export function memoryUsedBytes(usage: CgroupUsage, hostTotalBytes: number = Infinity): number | undefined {
+  const {
+    memoryWorkingSetBytes: workingSet,
+    memoryUsageBytes: all,
+    memoryCacheBytes: cache,
+    memoryRssBytes: rss,
+  } = usage;
+  // The kernel's counters are not one snapshot, so a difference can come to nothing while processes hold memory.
+  const isPossible = (bytes: number | undefined): boolean =>
+    bytes !== undefined && bytes >= 0 && bytes <= hostTotalBytes && (bytes > 0 || !rss);
+  if (isPossible(workingSet) && !(workingSet! > (all ?? Infinity))) return workingSet;
+  return [all === undefined ? all : all - (cache ?? 0), rss].find(isPossible);
 }

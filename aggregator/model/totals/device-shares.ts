@@ -9,6 +9,10 @@ export interface Claim {
   reservedFraction: number | undefined;
   reservedSlices: string[];
   processes: DeviceProcess[];
+  /** The agent had to guess which device was granted. */
+  isGuessed: boolean;
+  /** Its holder has no process here, and has one on a device that it was not granted. */
+  worksElsewhere: boolean;
 }
 
 /** The part of a device that falls to one claim. */
@@ -16,9 +20,15 @@ export interface Share {
   fraction: number;
   utilizationPercent: number | undefined;
   memoryBytes: number | undefined;
+  /** The device's utilisation was divided without a figure for each process. */
   estimated: boolean;
   activity: Activity;
+  /** The sources disagree on who holds the device, so the ledger marks this share's hours as estimated. */
+  inDoubt: boolean;
 }
+
+/** A share below this is as good as none. */
+const NEGLIGIBLE_FRACTION = 0.05;
 
 export function activityOf(utilizationPercent: number | undefined, busyPercent: number): Activity {
   return utilizationPercent === undefined ? 'unknown' : utilizationPercent >= busyPercent ? 'busy' : 'idle';
@@ -31,7 +41,16 @@ export function sliceFraction(facts: DeviceFacts, sliceId: string): number | und
 }
 
 /** Divides a device among its claims. No figure's shares add up to more than the device's own. */
-export function divideDevice(sample: DeviceSample, facts: DeviceFacts, claims: Claim[], busyPercent: number): Share[] {
+export function divideDevice(
+  reading: DeviceSample,
+  facts: DeviceFacts,
+  claims: Claim[],
+  hasUnnamedWork: boolean,
+  busyPercent: number,
+): Share[] {
+  // The grantees' work is then hidden, and having no process proves nothing about them.
+  const isHidden = hasUnnamedWork && !claims.some((claim) => claim.reservedFraction && claim.processes.length > 0);
+  const sample = isHidden ? { ...reading, processesKnown: false } : reading;
   const activity = activityOf(sample.utilizationPercent, busyPercent);
   const [only] = claims;
   // Nearly every device is reserved by one allocation, and then there is nothing to divide.
@@ -45,11 +64,19 @@ export function divideDevice(sample: DeviceSample, facts: DeviceFacts, claims: C
         memoryBytes,
         estimated: false,
         activity,
+        inDoubt: false,
       },
     ];
   }
-  const fractions = heldFractions(facts, claims);
-  const { percents, estimated } = utilizations(sample, claims, fractions);
+  const asGranted = heldFractions(facts, claims);
+  const work = isHidden ? 'hidden' : hasUnnamedWork ? 'unmeasured' : 'shown';
+  const { percents, estimated } = utilizations(sample, claims, asGranted, work);
+  // On a busy device, a holder that does none of the work is idle.
+  const activities = percents.map((percent) =>
+    activity === 'busy' && percent === 0 && claims.length > 1 ? 'idle' : activity,
+  );
+  const shutOut = claims.filter((claim) => isShutOut(claim, claims, asGranted));
+  const fractions = shutOut.length > 0 ? giveWay(facts, claims, shutOut, activities) : asGranted;
   const memories = fit(
     claims.map((claim, at) => memoryOf(sample, claim, claims.length === 1 ? 1 : fractions[at]!)),
     sample.memoryUsedBytes,
@@ -59,9 +86,36 @@ export function divideDevice(sample: DeviceSample, facts: DeviceFacts, claims: C
     utilizationPercent: percents[at],
     memoryBytes: memories[at],
     estimated,
-    // On a busy device, a holder that does none of the work is idle.
-    activity: activity === 'busy' && percents[at] === 0 && claims.length > 1 ? 'idle' : activity,
+    activity: activities[at]!,
+    inDoubt: shutOut.length > 0,
   }));
+}
+
+/** It uses the device without a grant, and the grants leave it next to nothing. */
+function isShutOut(claim: Claim, claims: Claim[], fractions: number[]): boolean {
+  if (claim.reservedFraction || claim.processes.every(({ exited }) => exited)) return false;
+  if (claim.reservedFraction === 0) return claims.length > 1;
+  return sum(fractions.filter((_, at) => claims[at]!.reservedFraction))! > 1 - NEGLIGIBLE_FRACTION;
+}
+
+/**
+ * A grant gives way to someone who was shut out, when that one works and the grantee does not, or when the grantee has
+ * itself taken another device. Otherwise one tenant's work would be billed to another as idleness.
+ */
+function giveWay(facts: DeviceFacts, claims: Claim[], shutOut: Claim[], activities: Activity[]): number[] {
+  const isBusy = (claim: Claim): boolean => activities[claims.indexOf(claim)] === 'busy';
+  const yields = (grant: Claim): boolean =>
+    shutOut.some((user) => overlap(grant, user) && (grant.worksElsewhere || (isBusy(user) && !isBusy(grant))));
+  const settled = claims.map((claim) => {
+    if (claim.reservedFraction) return yields(claim) ? { ...claim, reservedFraction: 0 } : claim;
+    const takes = shutOut.includes(claim) && (isBusy(claim) || !shutOut.some(isBusy));
+    return { ...claim, reservedFraction: takes ? undefined : 0 };
+  });
+  return heldFractions(facts, settled);
+}
+
+function overlap({ reservedSlices }: Claim, { processes }: Claim): boolean {
+  return reservedSlices.length === 0 || processes.some(({ sliceId }) => !sliceId || reservedSlices.includes(sliceId));
 }
 
 function sum(values: (number | undefined)[]): number | undefined {
@@ -90,22 +144,26 @@ function heldFractions(facts: DeviceFacts, claims: Claim[]): number[] {
   return fit(wanted, Math.max(0, 1 - sum(reserved)!)).map((unreserved, at) => unreserved + reserved[at]!);
 }
 
+/** `work` says whether the processes' own figures show all of it, or it is not even known who takes part. */
 function utilizations(
-  { utilizationPercent: whole, processes }: DeviceSample,
+  { utilizationPercent: whole }: DeviceSample,
   claims: Claim[],
   fractions: number[],
+  work: 'shown' | 'unmeasured' | 'hidden',
 ): { percents: (number | undefined)[]; estimated: boolean } {
   if (claims.length === 1) return { percents: [whole], estimated: false };
-  const working = claims.filter((claim) => claim.processes.length > 0).length;
-  if (working > 1 && processes.some((process) => process.utilizationPercent)) {
-    // The tool prints no figure for a process that did no work.
-    const measured = claims.map((claim) => sum(claim.processes.map((process) => process.utilizationPercent)) ?? 0);
+  const present = claims.filter((claim) => claim.processes.length > 0).length;
+  // The tool prints no figure for a process that did no work.
+  const measured = claims.map((claim) => sum(claim.processes.map((process) => process.utilizationPercent)) ?? 0);
+  if (present > 1 && work === 'shown' && measured.some(Boolean))
     return { percents: fit(measured, whole ?? 100), estimated: false };
-  }
   if (whole === undefined) return { percents: claims.map(() => undefined), estimated: false };
-  const weights = working > 0 ? claims.map((claim) => (claim.processes.length > 0 ? 1 : 0)) : fractions;
+  const mayWork = (claim: Claim): boolean =>
+    claim.processes.length > 0 || (work === 'hidden' && claim.reservedFraction !== undefined);
+  const weights = present > 0 ? claims.map((claim) => Number(mayWork(claim))) : fractions;
   const total = sum(weights) || 1;
-  return { percents: weights.map((weight) => (whole * weight) / total), estimated: working !== 1 };
+  const estimated = present === 0 || claims.filter(mayWork).length > 1;
+  return { percents: weights.map((weight) => (whole * weight) / total), estimated };
 }
 
 function memoryOf(sample: DeviceSample, claim: Claim, fraction: number): number | undefined {

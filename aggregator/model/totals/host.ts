@@ -1,9 +1,17 @@
 import { addKnown } from '../../../common/units.js';
 import type { FilesystemSample, HostSample } from '../../../proto/generated/poolstat/v1/report.js';
 
-export function hostMemoryUsedBytes({ memoryTotalBytes, memoryAvailableBytes }: HostSample): number | undefined {
-  if (memoryTotalBytes === undefined || memoryAvailableBytes === undefined) return undefined;
-  return Math.max(0, memoryTotalBytes - memoryAvailableBytes);
+/** The total less what is available. Where a host claims more available than it has, the total less free and cache. */
+export function hostMemoryUsedBytes(host: HostSample): number | undefined {
+  const {
+    memoryTotalBytes: total,
+    memoryAvailableBytes: available,
+    memoryFreeBytes: free,
+    memoryCacheBytes: cache,
+  } = host;
+  if (total === undefined || available === undefined) return undefined;
+  if (available <= total) return total - available;
+  return free !== undefined && cache !== undefined && free + cache <= total ? total - free - cache : undefined;
 }
 
 /** Over the filesystems that gave a size, so that a ratio of two of these has the same ones on both sides. */
