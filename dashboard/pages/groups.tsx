@@ -10,6 +10,7 @@ import { Bar } from '../parts/bars.js';
 import { EventTable, marksOf } from '../parts/events.js';
 import { Status } from '../parts/icons.js';
 import { Empty, Loaded, Page, Panel } from '../parts/layout.js';
+import { Notes } from '../parts/notes.js';
 import { type Column, numberColumn, Table } from '../parts/table.js';
 import { GroupPlan } from './group-plan.js';
 import { HISTORY_EVERY_MS } from './monitor.js';
@@ -174,6 +175,7 @@ export function GroupsPage({ pool, range }: View): JSX.Element {
           {() => (
             <>
               <Table name="groups" rows={groups} columns={columnsFor(chosen!)} limit={20} />
+              <Notes notes={groups.flatMap(({ name, use }) => (use?.note ? `group ${name}: ${use.note}` : []))} />
               {groups.length === 1 && (
                 <Empty title="Everything counts toward user_default">
                   Give each team a budget with <code>poolstat groups apply -f groups.yaml</code>.

@@ -25,6 +25,7 @@ import { EventTable, marksOf } from '../parts/events.js';
 import { Icon, Status } from '../parts/icons.js';
 import { Empty, Facts, Loaded, Page, Panel, Stat, Stats } from '../parts/layout.js';
 import { NodeLink } from '../parts/links.js';
+import { Notes } from '../parts/notes.js';
 import { type Column, numberColumn, Table } from '../parts/table.js';
 import { ranForMs } from './jobs.js';
 import { HISTORY_EVERY_MS } from './monitor.js';
@@ -176,6 +177,7 @@ function JobPanels({ answer, range }: { answer: GetJobResponse; range: Range }):
           <Stat label="Energy" value={showHours(energyKwh)} note="kWh, of devices" />
         </Stats>
         <HoursBar hours={hours} />
+        <Notes notes={job.totals!.notes} />
         <Facts
           facts={[
             ['Owner', job.owner],

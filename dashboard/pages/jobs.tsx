@@ -10,6 +10,7 @@ import { Search, searched, Segments, valuesOf } from '../parts/controls.js';
 import { Status } from '../parts/icons.js';
 import { Empty, Loaded, Page, Panel } from '../parts/layout.js';
 import { JobLink, NodeLink } from '../parts/links.js';
+import { Notes } from '../parts/notes.js';
 import { type Column, numberColumn, Table } from '../parts/table.js';
 import type { View } from './view.js';
 
@@ -95,6 +96,7 @@ export function JobsPage({ pool, range }: View): JSX.Element {
             )
           }
         </Loaded>
+        <Notes notes={query.data?.notes} />
       </Panel>
     </Page>
   );

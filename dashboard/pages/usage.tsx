@@ -11,6 +11,7 @@ import { HoursBar } from '../parts/bars.js';
 import { Segments, valuesOf } from '../parts/controls.js';
 import { Icon } from '../parts/icons.js';
 import { Empty, Loaded, Page, Panel, Stat, Stats } from '../parts/layout.js';
+import { Notes } from '../parts/notes.js';
 import { type Column, numberColumn, Table } from '../parts/table.js';
 import type { View } from './view.js';
 
@@ -142,11 +143,7 @@ export function UsagePage({ pool, range }: View): JSX.Element {
                   Widen the range. The ledger counts allocations, and any use of a GPU or NPU.
                 </Empty>
               )}
-              {usage.notes.map((note) => (
-                <p key={note} class="note">
-                  {sentence(note)}.
-                </p>
-              ))}
+              <Notes notes={usage.notes} />
             </>
           )}
         </Loaded>

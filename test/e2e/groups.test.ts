@@ -284,7 +284,8 @@ describe('with the real programs', () => {
     });
     startAgentProcess(grpc, host.args);
     const overages = async () => (await client.call(Groups, 'getGroup', { name: 'small' })).overages;
-    const message = 'group small used 4 ACU, over its maximum of 2';
+    // A quarter of its memory is page cache, which does not count.
+    const message = 'group small used 3 ACU, over its maximum of 2';
     await eventually(async () =>
       expect(await overages()).toMatchObject([{ kind: 'group-compute', message, endMs: undefined }]),
     );

@@ -45,7 +45,7 @@ const NOTES: [LedgerSum, (hours: string) => string][] = [
   [LedgerSum.EstimatedDeviceMs, (hours) => `${hours} device-hours are estimated, as it was in doubt who held a device`],
   [
     LedgerSum.EstimatedAllocationMs,
-    (hours) => `${hours} allocation-hours are estimated, as the scheduler and the kernel disagreed`,
+    (hours) => `${hours} allocation-hours are estimated, as the sources failed or disagreed`,
   ],
   [
     LedgerSum.UnknownCpuMs,

@@ -33,7 +33,7 @@ function idleInBucket({ rows }: Bucket, row: string): boolean {
 
 function idleInSlot(sums: number[] | undefined): boolean {
   if (!sums) return true;
-  const measured = sums[GroupSum.Allocations] === 0 || sums[GroupSum.WithCpu]! > 0;
+  const measured = sums[GroupSum.Allocations] === 0 || (sums[GroupSum.WithCpu]! > 0 && !sums[GroupSum.LackingCpu]);
   const usedCores = measured ? sums[GroupSum.UsedMillicores]! / 1000 : undefined;
   return isIdle({ usedCores, busyDevices: sums[GroupSum.BusyMillidevices]! });
 }

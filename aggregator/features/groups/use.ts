@@ -69,5 +69,16 @@ function toUse(sums: readonly number[] = []): GroupUse {
     usedAcu: (usedCores ?? usedMemoryBytes) === undefined ? undefined : toAcu(usedCores ?? 0, usedMemoryBytes ?? 0),
     heldDevices: sum(GroupSum.HeldMillidevices) / 1000,
     busyDevices: sum(GroupSum.BusyMillidevices) / 1000,
+    note: describeUnknown(sum),
   };
+}
+
+function describeUnknown(sum: (at: GroupSum) => number): string | undefined {
+  const parts: [amount: number, what: string][] = [
+    [sum(GroupSum.LackingCpu), 'the CPU use of # of its allocations'],
+    [sum(GroupSum.LackingMemory), 'the memory use of # of its allocations'],
+    [sum(GroupSum.UnknownMillidevices) / 1000, 'the activity of # of its devices'],
+  ];
+  const unknown = parts.filter(([amount]) => amount > 0).map(([amount, what]) => what.replace('#', `${amount}`));
+  return unknown.length > 0 ? `its use leaves out what is unknown: ${unknown.join(', ')}` : undefined;
 }

@@ -21,7 +21,7 @@ import { addInto } from '../../model/tally.js';
 import { shardsOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { matchesFilters } from '../allocations/allocations.js';
-import { toDeviceHours, toLedgerTotals } from '../billing/ledger-totals.js';
+import { ledgerNotes, toDeviceHours, toLedgerTotals } from '../billing/ledger-totals.js';
 import { eventsIn } from '../events/events.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { advise, findOutliers } from './insight.js';
@@ -37,7 +37,7 @@ const jobKey = ({ pool, ledger }: RecordedAllocation): string =>
 
 /** Adds up a job's allocations without keeping them. */
 class JobSummary {
-  private readonly sums: number[] = [];
+  readonly sums: number[] = [];
   private readonly nodes = new Set<string>();
   private readonly devices = new Set<string>();
   private readonly states = new Set<string>();
@@ -107,10 +107,13 @@ export async function listJobs(
     }
   }
   const jobs = [...summaries]
-    .map(([key, summary]) => ({ key, job: summary.toJob() }))
+    .map(([key, summary]) => ({ key, job: summary.toJob(), sums: summary.sums }))
     .filter(({ job }) => matchesFilters(job, request, ['namespace', 'owner', 'group', 'state']));
   const { page, nextPageToken } = pageOf(jobs, request, ({ key, job }) => latestFirst(job.startMs, key));
-  return { jobs: page.map(({ job }) => job), nextPageToken, coverage: await coverageOf(context, pools) };
+  const total: number[] = [];
+  for (const { sums } of jobs) addInto(total, sums);
+  const coverage = await coverageOf(context, pools);
+  return { jobs: page.map(({ job }) => job), nextPageToken, coverage, notes: ledgerNotes(total) };
 }
 
 export async function* exportAllocations(
@@ -120,17 +123,20 @@ export async function* exportAllocations(
 ): AsyncGenerator<ExportAllocationsResponse> {
   const range = rangeOf(request, context.now(), DAY_MS);
   const shards = (await poolsInScope(context, caller, request.pool)).flatMap(shardsOf);
+  const total: number[] = [];
   for (const [done, shard] of shards.entries()) {
     for await (const records of allocationsInShard(context, caller, shard, range)) {
+      for (const { ledger } of records) addInto(total, ledger.sums);
       do
         yield {
           allocations: records.splice(0, EXPORT_ALLOCATIONS_PER_MESSAGE).map(toAllocationRecord),
           progress: done / shards.length,
+          notes: [],
         };
       while (records.length > 0);
     }
   }
-  yield { allocations: [], progress: 1 };
+  yield { allocations: [], progress: 1, notes: ledgerNotes(total) };
 }
 
 /** An id outranks a name, and a whole word outranks a prefix. */
@@ -139,10 +145,11 @@ async function findJob(
   caller: Caller,
   pools: PoolRecord[],
   { id, namespace }: GetJobRequest,
+  onCut: () => void,
 ): Promise<RecordedAllocation[]> {
   if (id === '') throw invalid("give a job's id or name");
   const search = async (text: string, match: 'exact' | 'prefix'): Promise<RecordedAllocation[]> =>
-    (await searchAllocations(context, caller, pools, text, match)).filter(
+    (await searchAllocations(context, caller, pools, text, match, match === 'exact' ? onCut : undefined)).filter(
       ({ ledger }) => !namespace || ledger.namespace === namespace,
     );
   const exact = await search(id, 'exact');
@@ -169,9 +176,12 @@ async function findJob(
 
 export async function getJob(context: Context, request: GetJobRequest, { caller }: Call): Promise<GetJobResponse> {
   const inScope = await poolsInScope(context, caller, request.pool);
-  const records = await findJob(context, caller, inScope, request);
+  let isCut = false;
+  const records = await findJob(context, caller, inScope, request, () => (isCut = true));
   if (records.length === 0) throw notFound('job', request.id);
   const job = records.reduce((summary, record) => summary.add(record), new JobSummary()).toJob();
+  if (isCut)
+    job.totals!.notes.push('too many allocations have this id or name to read them all, so some may be left out');
   const pools = inScope.filter(({ name }) => name === job.pool);
   const ledgers = records.map(({ ledger }) => ledger);
   const faults = await eventsIn(context, caller, pools, { sinceMs: job.startMs, untilMs: Infinity }, (event) =>

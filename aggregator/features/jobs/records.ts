@@ -74,13 +74,14 @@ export async function* allocationsInShard(
   }
 }
 
-/** The allocations whose id, job id or job name is `text`, or starts with it. */
+/** The allocations whose id, job id or job name is `text`, or starts with it. `onCut` is called if there may be more. */
 export async function searchAllocations(
   context: Context,
   caller: Caller,
   pools: PoolRecord[],
   text: string,
   match: 'exact' | 'prefix',
+  onCut?: () => void,
 ): Promise<RecordedAllocation[]> {
   const { compacted } = context.store;
   const limit = MAX_MATCHES_PER_SHARD[match];
@@ -91,6 +92,7 @@ export async function searchAllocations(
     const found = await unsettled(context, shard, [...new Set(running.map(({ node }) => node))]);
     const byIdentity = new Map(found.map((record) => [identity(record.ledger), record]));
     const finished = await compacted.search(shard, 'finished-index', text, match, limit);
+    if (Math.max(running.length, finished.length) >= limit) onCut?.();
     for (const endMs of new Set(finished.map((entry) => entry.endMs))) {
       for await (const ledgers of compacted.finished(shard, endMs, endMs)) {
         for (const ledger of ledgers) byIdentity.set(identity(ledger), { pool: shard.pool, state: 'finished', ledger });

@@ -1,6 +1,6 @@
 import { floorTo, MIB } from '../../../common/units.js';
 import type { Tally } from '../tally.js';
-import type { NodeAccount } from '../totals/account.js';
+import { lacksCpu, lacksMemory, type NodeAccount } from '../totals/account.js';
 import { diskBytes, hostMemoryUsedBytes } from '../totals/host.js';
 
 export const SLOT_MS = 10_000;
@@ -44,10 +44,15 @@ export enum GroupSum {
   WithMemory,
   HeldMillidevices,
   BusyMillidevices,
+  /** Allocations whose use is unknown, or known only in part. Older rows lack these three. */
+  LackingCpu,
+  LackingMemory,
+  /** Held, and neither busy nor idle. */
+  UnknownMillidevices,
 }
 
 const POOL_ZEROS: readonly number[] = Array.from({ length: PoolSum.CapacityMib + 1 }, () => 0);
-const GROUP_ZEROS: readonly number[] = Array.from({ length: GroupSum.BusyMillidevices + 1 }, () => 0);
+const GROUP_ZEROS: readonly number[] = Array.from({ length: GroupSum.UnknownMillidevices + 1 }, () => 0);
 
 /** The starts of the slots whose ends lie in (fromMs, toMs]. A node's spans never overlap, so it counts once in each. */
 export function slotsOf(fromMs: number, toMs: number): number[] {
@@ -72,9 +77,12 @@ export function slotSums(account: NodeAccount, inMaintenance: boolean): Tally {
     sums[GroupSum.ReservedMib]! += Math.round((holder.facts.reserved?.memoryBytes ?? 0) / MIB);
     addRatio(sums, GroupSum.UsedMillicores, holder.usage.cpuCores, 1000, 1, 1);
     addRatio(sums, GroupSum.UsedMib, holder.memoryUsedBytes, 1 / MIB, 1, 1);
+    if (holder.sample && lacksCpu(holder)) sums[GroupSum.LackingCpu]!++;
+    if (holder.sample && lacksMemory(holder)) sums[GroupSum.LackingMemory]!++;
     for (const { fraction, activity } of holder.holdings) {
       sums[GroupSum.HeldMillidevices]! += Math.round(fraction * 1000);
       if (activity === 'busy') sums[GroupSum.BusyMillidevices]! += Math.round(fraction * 1000);
+      if (activity === 'unknown') sums[GroupSum.UnknownMillidevices]! += Math.round(fraction * 1000);
     }
   }
   return tally;

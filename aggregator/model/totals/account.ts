@@ -7,7 +7,6 @@ import {
   type DeviceProcess,
   type DeviceSample,
   HostSample,
-  type Problem,
   type Resources,
   type Sample,
 } from '../../../proto/generated/poolstat/v1/report.js';
@@ -104,14 +103,14 @@ export function accountNode(
     holders.map((holder) => holder.facts),
     unmanagedUsers(node, holders, (known) => groupOf(known, timeMs, policy)),
   );
-  const unschedulable = Boolean(facts.scheduling?.unschedulableReason);
+  const noneIsFree = allocationsUnknown || Boolean(facts.scheduling?.unschedulableReason);
 
   const devices = claims.map(({ sample: reading, facts: known, byHolder, hasUnnamedWork }): DeviceAccount => {
     const allocated = byHolder.size > 0;
     const device: DeviceAccount = {
       facts: known,
       sample: reading,
-      state: allocated ? 'allocated' : unschedulable || reading.health === 'failed' ? 'unavailable' : 'free',
+      state: allocated ? 'allocated' : noneIsFree || reading.health === 'failed' ? 'unavailable' : 'free',
       activity: allocated ? activityOf(reading.utilizationPercent, policy.busyPercent) : undefined,
       holdings: [],
     };
@@ -126,7 +125,7 @@ export function accountNode(
     });
     return device;
   });
-  markDoubts(holders, sample.problems);
+  markDoubts(holders, sample);
 
   const allocationCount = sample.allocations.length;
   const deviceCounts = countDevices(devices, ({ sample }) => sample.health);
@@ -159,15 +158,17 @@ function unmanagedUsers(
   };
 }
 
-/** Marks what the agent's problems name, and the holders of every share that is in doubt. */
-function markDoubts(holders: Holder[], problems: Problem[]): void {
+/** Marks what the agent's problems name, what it could only repeat, and the holders of every share that is in doubt. */
+function markDoubts(holders: Holder[], { problems, allocationsUnknown = false }: Sample): void {
   const subjects = problems.flatMap((problem) => problem.subjects ?? []);
   for (const holder of holders) {
     for (const holding of holder.holdings) {
-      holding.inDoubt ||= subjects.some(({ deviceIds }) => deviceIds.includes(holding.device.facts.id));
+      holding.inDoubt ||=
+        allocationsUnknown || subjects.some(({ deviceIds }) => deviceIds.includes(holding.device.facts.id));
       holder.inDoubt ||= holding.inDoubt;
     }
-    holder.inDoubt ||= subjects.some((one) => one.everyAllocation || one.allocationIds.includes(holder.facts.id));
+    holder.inDoubt ||=
+      allocationsUnknown || subjects.some((one) => one.everyAllocation || one.allocationIds.includes(holder.facts.id));
   }
 }
 

@@ -29,6 +29,11 @@ const USAGE_COLUMNS: Record<string, (row: UsageRow) => number | undefined> = {
   cost: (row) => row.cost,
   idleCost: (row) => row.idleCost,
   unpricedDeviceHours: (row) => row.unpricedDeviceHours,
+  estimatedDeviceHours: (row) => row.estimatedDeviceHours,
+  estimatedAllocationHours: (row) => row.estimatedAllocationHours,
+  unknownCpuHours: (row) => row.unknownCpuHours,
+  unknownMemoryHours: (row) => row.unknownMemoryHours,
+  unconfirmedReservationHours: (row) => row.unconfirmedReservationHours,
 };
 
 export function jsonApiRoutes(context: Context, methods: Map<string, JsonMethod>): Route[] {

@@ -25,7 +25,7 @@ async function ledgerView({ client, args: [id], settings: { pool }, zone }: Cont
     table: () => describeRecord(response.allocation!, zone),
     csv: () => csvOf([response.allocation!], recordColumns(zone)),
     coverage: response.coverage,
-    notes: ["It is not running now; this is the ledger's record."],
+    notes: ["It is not running now; this is the ledger's record.", ...(response.allocation?.totals?.notes ?? [])],
   };
 }
 

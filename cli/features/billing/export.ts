@@ -65,10 +65,12 @@ export function command(): Command {
       // On a terminal the rows themselves show the progress.
       const progress = process.stdout.isTTY && settings.format !== 'table' ? undefined : startProgress();
       let count = 0;
+      const notes: string[] = [];
       try {
         for await (const batch of client.stream(JobServiceDefinition, 'exportAllocations', request)) {
           if (batch.allocations.length > 0)
             await write((count === 0 ? encoder.start : '') + encoder.batch(batch.allocations, count === 0));
+          notes.push(...batch.notes);
           count += batch.allocations.length;
           progress?.update(`Exporting: ${Math.floor(batch.progress * 100)}%, ${counted(count, 'allocation')}`);
         }
@@ -77,7 +79,11 @@ export function command(): Command {
       }
       await write((count === 0 ? encoder.start : '') + encoder.end());
       process.stderr.write(
-        linesOf([`Exported ${counted(count, 'allocation')}.`, ...(coverage ? [describeCoverage(coverage, zone)] : [])]),
+        linesOf([
+          `Exported ${counted(count, 'allocation')}.`,
+          ...notes,
+          ...(coverage ? [describeCoverage(coverage, zone)] : []),
+        ]),
       );
     },
   });

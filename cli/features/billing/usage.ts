@@ -7,7 +7,7 @@ import { rangeFlags, rangeOf, viewCommand } from '../../frame/command.js';
 import { choiceFlag, filterFlags } from '../../frame/filters.js';
 import { parseAmount } from '../../frame/numbers.js';
 import { type Column, csvOf, linesOf, numberColumn, showMoney, tableOf } from '../../render/columns.js';
-import { ledgerColumns } from '../jobs/views.js';
+import { ledgerColumns, qualifierColumns } from '../jobs/views.js';
 
 function parsePrice(text: string): [model: string, perDeviceHour: number] {
   const match = /^(.*\S)\s*=([^=]*)$/.exec(text.trim());
@@ -32,6 +32,7 @@ function usageColumns(by: string, total: UsageRow | undefined): Column<UsageRow>
       'unpricedDeviceHours',
       (row) => row.unpricedDeviceHours,
     ),
+    ...qualifierColumns<UsageRow>((row) => row),
   ];
 }
 

@@ -81,6 +81,10 @@ function describePromise({
   return `Pool ${pool} promises ${amounts}${overages.length > 0 ? ': more than it has' : ''}.`;
 }
 
+function noteOf({ name, use }: Group): string[] {
+  return use?.note ? [`Group ${name}: ${use.note}.`] : [];
+}
+
 export function groupsView(response: ListGroupsResponse, zone: Zone): View {
   const { groups, pools } = response;
   const view = listView(
@@ -92,7 +96,7 @@ export function groupsView(response: ListGroupsResponse, zone: Zone): View {
   const promising = pools.filter(
     ({ promisedAcu, promisedDevices, capacityAcu }) => promisedAcu + promisedDevices > 0 && capacityAcu !== undefined,
   );
-  return { ...view, notes: promising.map(describePromise) };
+  return { ...view, notes: [...promising.map(describePromise), ...groups.flatMap(noteOf)] };
 }
 
 /** The fields that are set, under the names that a file gives them. */
@@ -119,6 +123,7 @@ export function groupView(response: GetGroupResponse, zone: Zone): View {
   return {
     json: response,
     coverage: response.coverage,
+    notes: noteOf(group),
     csv: () => csvOf([group], columnsOf(zone, true)),
     table: () =>
       factsOf([

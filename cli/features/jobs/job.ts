@@ -125,6 +125,7 @@ export function command(): Command {
         table: () => describeJob(response, zone),
         csv: () => csvOf(response.allocations, recordColumns(zone)),
         coverage: response.coverage,
+        notes: response.job?.totals?.notes,
       };
     },
   });

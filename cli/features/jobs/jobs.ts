@@ -6,7 +6,7 @@ import { choiceFlag, filterFlags } from '../../frame/filters.js';
 import { type Column, textColumn } from '../../render/columns.js';
 import { listView } from '../../render/view.js';
 import { shortId } from '../../render/words.js';
-import { ledgerColumns, spanColumns } from './views.js';
+import { ledgerColumns, qualifierColumns, spanColumns } from './views.js';
 
 function jobColumns(zone: Zone): Column<Job>[] {
   return [
@@ -21,6 +21,7 @@ function jobColumns(zone: Zone): Column<Job>[] {
     textColumn(undefined, 'allocationCount', (job) => job.allocationCount),
     textColumn('DEVICES', 'deviceCount', (job) => job.deviceCount),
     ...ledgerColumns<Job>((job) => job.totals, 'brief'),
+    ...qualifierColumns<Job>((job) => job.totals),
   ];
 }
 
@@ -41,7 +42,8 @@ export function command(): Command {
       const { pool, namespace, owner, group, state } = context.settings;
       const request = { ...rangeOf(context), pool, namespace, owner, group, state };
       const response = await context.client.list(JobServiceDefinition, 'listJobs', request, 'jobs');
-      return listView(response, response.jobs, jobColumns(context.zone), 'No job matches in this range.');
+      const view = listView(response, response.jobs, jobColumns(context.zone), 'No job matches in this range.');
+      return { ...view, notes: response.notes };
     },
   });
 }

@@ -15,15 +15,17 @@ import {
 } from '../../render/columns.js';
 import { identityColumns, identityFacts } from '../allocations/views.js';
 
+type Figures = Omit<LedgerTotals, 'notes'>;
+
 /** The ledger's figures. CSV always has them all; a brief table has device-hours, idle hours and core-hours. */
 export function ledgerColumns<Row>(
-  totalsOf: (row: Row) => LedgerTotals | undefined,
+  totalsOf: (row: Row) => Figures | undefined,
   detail: 'brief' | 'full',
 ): Column<Row>[] {
   const column = (
     title: string | undefined,
     name: string,
-    amount: (totals: LedgerTotals) => number | undefined,
+    amount: (totals: Figures) => number | undefined,
   ): Column<Row> =>
     numberColumn(title, name, (row) => {
       const totals = totalsOf(row);
@@ -41,6 +43,18 @@ export function ledgerColumns<Row>(
     column(inFull('RSVD GIB-H'), 'reservedMemoryGibHours', (totals) => totals.reservedMemoryGibHours),
     column(inFull('KWH'), 'energyKwh', (totals) => totals.energyKwh),
   ];
+}
+
+/** The hours that qualify the figures. They are for CSV, at the end of a row; a table has notes in their place. */
+export function qualifierColumns<Row>(totalsOf: (row: Row) => Figures | undefined): Column<Row>[] {
+  const names = [
+    'estimatedDeviceHours',
+    'estimatedAllocationHours',
+    'unknownCpuHours',
+    'unknownMemoryHours',
+    'unconfirmedReservationHours',
+  ] as const;
+  return names.map((name) => numberColumn(undefined, name, (row) => totalsOf(row)?.[name]));
 }
 
 export function totalsSection(totals: LedgerTotals | undefined): string {
@@ -92,6 +106,7 @@ export function recordColumns(zone: Zone): Column<AllocationRecord>[] {
     numberColumn(undefined, 'peakCpuCores', (record) => record.peakCpuCores),
     numberColumn('PEAK MEM', 'peakMemoryBytes', (record) => record.peakMemoryBytes, showBytes),
     ...ledgerColumns<AllocationRecord>((record) => record.totals, 'brief'),
+    ...qualifierColumns<AllocationRecord>((record) => record.totals),
   ];
 }
 
