@@ -1,3 +1,4 @@
+import { DEVICE_COUNTERS, NODE_COUNTERS } from '../../common/formats/counters.js';
 import { PLAIN_FORMATS, unitOfName } from '../../common/formats/quantities.js';
 import { formatTime, type Zone } from '../../common/formats/time-zone.js';
 import type { Cell } from '../../common/output.js';
@@ -66,14 +67,10 @@ function pointsTable(lines: Line[], zone: Zone): string {
   ]);
 }
 
-/** The series that is the whole of which each of these is a part. */
+/** The series that is the whole of which each of these is a part. Only a pool has `devicesFree`. */
 const WHOLES = new Map([
-  ...['cpuUsedCores', 'reservedCores', 'allocationsUsedCores'].map((part) => [part, 'cpuTotalCores'] as const),
-  ...['memoryUsedBytes', 'reservedMemoryBytes', 'allocationsUsedMemoryBytes'].map(
-    (part) => [part, 'memoryTotalBytes'] as const,
-  ),
-  ...['Allocated', 'Unavailable', 'Free', 'Busy'].map((state) => [`devices${state}`, 'devicesTotal'] as const),
-  ['diskUsedBytes', 'diskTotalBytes'] as const,
+  ...[...NODE_COUNTERS, ...DEVICE_COUNTERS].map(({ name, partOf }): [string, string | undefined] => [name, partOf]),
+  ['devicesFree', 'devicesTotal'],
 ]);
 
 function linesFrom(series: Series[], prefix: string): Line[] {

@@ -2,8 +2,9 @@ import type { JSX } from 'preact';
 import type { Allocation } from '../../proto/generated/poolstat/v1/allocations.js';
 import type { Device } from '../../proto/generated/poolstat/v1/devices.js';
 import type { GetNodeResponse } from '../../proto/generated/poolstat/v1/nodes.js';
+import { type ChartChoice, seriesNames } from '../charts/node-charts.js';
 import { batch, call } from '../data/api.js';
-import { href } from '../data/location.js';
+import { choiceParam, href } from '../data/location.js';
 import { useQuery } from '../data/query.js';
 import type { Range } from '../data/range.js';
 import { may, now } from '../data/session.js';
@@ -20,23 +21,35 @@ import {
   showWhole,
 } from '../format.js';
 import { Bar, ResourceBars } from '../parts/bars.js';
+import { Segments, valuesOf } from '../parts/controls.js';
 import { EventTable } from '../parts/events.js';
 import { Icon, Status } from '../parts/icons.js';
 import { Empty, Facts, Loaded, Page, Panel } from '../parts/layout.js';
 import { JobLink } from '../parts/links.js';
 import { type Column, numberColumn, Table } from '../parts/table.js';
 import { HISTORY_EVERY_MS } from './monitor.js';
-import { NodeHistory, type NodePast, SERIES_NAMES } from './node-history.js';
+import { NodeHistory, type NodePast } from './node-history.js';
 import { NodeStatus } from './nodes.js';
 import { NoDevices } from './pool.js';
 import type { View } from './view.js';
 
 const REFRESH_MS = 2000;
 
+const CHART_CHOICES = [
+  ['main', 'Main'],
+  ['all', 'All'],
+] as const;
+
 type NodeData = GetNodeResponse & { past: NodePast };
 
 /** One request: the node alone, or with its history and events when those have aged. */
-async function loadNode(node: string, range: Range, signal: AbortSignal, previous?: NodeData): Promise<NodeData> {
+async function loadNode(
+  node: string,
+  range: Range,
+  choice: ChartChoice,
+  signal: AbortSignal,
+  previous?: NodeData,
+): Promise<NodeData> {
   if (previous && now() - previous.past.readAtMs < HISTORY_EVERY_MS) {
     return { ...(await call('NodeService/GetNode', { node }, signal)), past: previous.past };
   }
@@ -44,11 +57,11 @@ async function loadNode(node: string, range: Range, signal: AbortSignal, previou
   const [current, history, { events }] = await batch(
     signal,
     ['NodeService/GetNode', { node }],
-    ['HistoryService/GetNodeHistory', { node, ...span, names: SERIES_NAMES }],
+    ['HistoryService/GetNodeHistory', { node, ...span, names: seriesNames(choice) }],
     ['EventService/ListEvents', { node, ...span }],
   );
   const indexes = new Map(current.devices.map(({ id, index }) => [id, index]));
-  return { ...current, past: { history, events, span, indexes, readAtMs: now() } };
+  return { ...current, past: { history, events, span, indexes, choice, readAtMs: now() } };
 }
 
 function showHolders({ holders, pool }: Device): JSX.Element | undefined {
@@ -202,6 +215,7 @@ function NodePanels({ data }: { data: NodeData }): JSX.Element {
       <Panel
         title="History"
         note={past.history.stepSeconds > 0 && `A point every ${showDuration(past.history.stepSeconds * 1000)}`}
+        tools={<Segments label="Charts" name="charts" value={past.choice} options={CHART_CHOICES} />}
       >
         <NodeHistory past={past} />
       </Panel>
@@ -217,9 +231,10 @@ function NodePanels({ data }: { data: NodeData }): JSX.Element {
 }
 
 export function NodePage({ subject, range }: View): JSX.Element {
+  const choice = choiceParam('charts', valuesOf(CHART_CHOICES));
   const query = useQuery<NodeData>(
-    [subject, range.key],
-    (signal, previous) => loadNode(subject, range, signal, previous),
+    [subject, range.key, choice],
+    (signal, previous) => loadNode(subject, range, choice, signal, previous),
     REFRESH_MS,
   );
   const { node, coverage } = query.data ?? {};

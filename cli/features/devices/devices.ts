@@ -1,4 +1,6 @@
 import type { Command } from 'commander';
+import { DEVICE_COUNTERS } from '../../../common/formats/counters.js';
+import { PLAIN_FORMATS } from '../../../common/formats/quantities.js';
 import { toggle } from '../../../common/setting-types.js';
 import { type Device, DeviceServiceDefinition } from '../../../proto/generated/poolstat/v1/devices.js';
 import { viewCommand } from '../../frame/command.js';
@@ -18,6 +20,16 @@ const DETAIL_COLUMNS: Column<Device>[] = [
   textColumn('SLICES', 'slices', (device) => device.facts?.slices.map(({ profile }) => profile).join(', ')),
 ];
 
+/** Every counter that the columns above leave out. The table has only those that some device gives. */
+function otherCounterColumns(devices: Device[]): Column<Device>[] {
+  const listed = new Set([...DEVICE_COLUMNS, ...DETAIL_COLUMNS].map(({ name }) => name));
+  return DEVICE_COUNTERS.filter(({ name }) => !listed.has(name)).map(({ name, title, unit }) => {
+    const read = (device: Device): number | undefined => device.readings?.[name];
+    const isGiven = devices.some((device) => read(device) !== undefined);
+    return numberColumn(isGiven ? title.toUpperCase() : undefined, name, read, PLAIN_FORMATS[unit]);
+  });
+}
+
 export function command(): Command {
   return viewCommand({
     usage: 'devices',
@@ -26,7 +38,7 @@ export function command(): Command {
       node: filterFlags.node,
       model: filterFlags.model,
       state: choiceFlag('STATE', 'only devices that are', ['allocated', 'unavailable', 'free']),
-      detailed: toggle('add ids, drivers, clocks, ECC errors and slices; in JSON, processes too'),
+      detailed: toggle('add ids, drivers, slices and every other counter; in JSON, processes too'),
     },
     watchable: true,
     async view({ client, settings: { pool, node, model, state, detailed } }) {
@@ -36,7 +48,9 @@ export function command(): Command {
         { pool, node, model, state, detailed },
         'devices',
       );
-      const columns = detailed ? [...DEVICE_COLUMNS, ...DETAIL_COLUMNS] : DEVICE_COLUMNS;
+      const columns = detailed
+        ? [...DEVICE_COLUMNS, ...DETAIL_COLUMNS, ...otherCounterColumns(response.devices)]
+        : DEVICE_COLUMNS;
       return listView(
         response,
         response.devices,
