@@ -41,3 +41,9 @@ export function queryParameter(request: FastifyRequest, name: string): string {
   if (Array.isArray(value)) throw invalid(`${name} is given more than once`);
   return value;
 }
+
+export function acceptsGzip({ headers }: FastifyRequest): boolean {
+  return String(headers['accept-encoding'] ?? '')
+    .split(',')
+    .some((coding) => /^\s*(x-)?gzip\b/i.test(coding) && !/;\s*q=0(\.0*)?\s*$/i.test(coding));
+}

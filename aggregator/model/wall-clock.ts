@@ -1,28 +1,20 @@
-import { invalid, quote } from '../../common/errors.js';
+import { momentsShowing, namedZone, type Zone } from '../../common/formats/time-zone.js';
 import { DAY_MS, floorTo, SECOND_MS } from '../../common/units.js';
 
-const formats = new Map<string, Intl.DateTimeFormat>();
+const zones = new Map<string, Zone>();
+
+function zoneOf(timeZone: string): Zone {
+  if (!zones.has(timeZone)) zones.set(timeZone, namedZone(timeZone));
+  return zones.get(timeZone)!;
+}
 
 function offsetMs(timeZone: string, atMs: number): number {
-  if (timeZone === 'UTC') return 0;
-  let format = formats.get(timeZone);
-  if (!format)
-    formats.set(timeZone, (format = new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' })));
-  const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d\d):(\d\d)/.exec(format.format(atMs)) ?? [];
-  return (sign === '-' ? -1 : 1) * (Number(hours) * 3600 + Number(minutes) * 60) * SECOND_MS;
+  return zoneOf(timeZone).offsetMs(atMs);
 }
 
 export function checkTimeZone(text: string): string {
-  const timeZone = text.trim();
-  if (/^(?!UTC|GMT)[A-Z]{3}$/i.test(timeZone)) {
-    throw invalid(`${quote(text)} is an abbreviation, and zones share those; use a name such as Asia/Shanghai`);
-  }
-  try {
-    offsetMs(timeZone, 0);
-  } catch {
-    throw invalid(`${quote(text)} is not a time zone such as UTC, Europe/Berlin or Asia/Shanghai`);
-  }
-  return timeZone;
+  zoneOf(text.trim());
+  return text.trim();
 }
 
 /** The first second in (fromMs, toMs] with the offset of `toMs`, given that it changes once between them. */
@@ -50,8 +42,8 @@ export function wallClockAt(timeZone: string, atMs: number): number {
 
 /** The first moment at which the zone's clocks show a time. For one that they skip, the moment that they jump. */
 export function momentOf(timeZone: string, wallMs: number): number {
-  const candidates = [wallMs - DAY_MS, wallMs + DAY_MS].map((atMs) => wallMs - offsetMs(timeZone, atMs));
-  const exact = candidates.filter((atMs) => atMs + offsetMs(timeZone, atMs) === wallMs);
-  if (exact.length > 0) return Math.min(...exact);
-  return transitionMs(timeZone, Math.min(...candidates), Math.max(...candidates));
+  const [first] = momentsShowing(wallMs, zoneOf(timeZone));
+  if (first !== undefined) return first;
+  const byOffsetAt = (atMs: number): number => wallMs - offsetMs(timeZone, atMs);
+  return transitionMs(timeZone, byOffsetAt(wallMs + DAY_MS), byOffsetAt(wallMs - DAY_MS));
 }

@@ -25,6 +25,8 @@ export const LOCAL_ZONE: Zone = {
 
 export function namedZone(text: string): Zone {
   const timeZone = text.trim();
+  // The usual default needs none of Intl's data.
+  if (timeZone === 'UTC') return { name: () => timeZone, offsetMs: () => 0 };
   if (/^[A-Z]{3}$/i.test(timeZone) && !SHORT_NAMES.test(timeZone)) {
     throw invalid(`${quote(text)} is an abbreviation, and zones share those; use a name such as Asia/Shanghai`);
   }

@@ -13,8 +13,6 @@ import { NodeLink } from '../parts/links.js';
 import { type Column, numberColumn, Table } from '../parts/table.js';
 import type { View } from './view.js';
 
-const FULL_PERCENT = 90;
-
 const FILTERS = [
   ['', 'All'],
   ['free', 'With free devices'],
@@ -30,19 +28,8 @@ export function NodeStatus({ node: { status, state, unschedulableReason } }: { n
   );
 }
 
-function inTrouble({ status, problemCount, devices, fullestDiskPercent = 0, hostUsed, capacity }: Node): boolean {
-  const memoryPercent = percentOf(hostUsed?.memoryBytes, capacity?.memoryBytes) ?? 0;
-  return (
-    status !== 'ready' ||
-    problemCount > 0 ||
-    Boolean(devices?.failed) ||
-    Math.max(fullestDiskPercent, memoryPercent) >= FULL_PERCENT
-  );
-}
-
-function Gauge({ text, percent, fill }: { text: string; percent: number | undefined; fill: string }): JSX.Element {
-  // A full reservation is good use; a full host is about to fail.
-  const full = fill === 'host' && (percent ?? 0) >= FULL_PERCENT;
+function Gauge(props: { text: string; percent: number | undefined; fill: string; full: boolean }): JSX.Element {
+  const { text, percent, fill, full } = props;
   return (
     <span class="gauge" title={`${showPercent(percent)} of capacity`}>
       {full ? <Status word={text} tone="warning" /> : text}
@@ -59,6 +46,7 @@ const RESOURCE_COLUMNS = RESOURCES.flatMap(({ field, title, format, unit }): Col
         text={format(node[measure]?.[field])}
         percent={percentOf(node[measure]?.[field], node.capacity?.[field])}
         fill={fill}
+        full={measure === 'hostUsed' && node.nearlyFull.includes(title.toLowerCase())}
       />
     ),
   })),
@@ -86,7 +74,9 @@ const COLUMNS: Column<Node>[] = [
   ...RESOURCE_COLUMNS,
   {
     ...numberColumn('Fullest', (node: Node) => node.fullestDiskPercent, showPercent, 'Disk'),
-    show: ({ fullestDiskPercent: percent }) => <Gauge text={showPercent(percent)} percent={percent} fill="host" />,
+    show: ({ fullestDiskPercent: percent, nearlyFull }) => (
+      <Gauge text={showPercent(percent)} percent={percent} fill="host" full={nearlyFull.includes('disk')} />
+    ),
   },
 ];
 
@@ -106,7 +96,7 @@ export function NodesPage({ pool }: View): JSX.Element {
   const filter = choiceParam('show', valuesOf(FILTERS));
   const all = query.data?.nodes ?? [];
   const rows = searched(
-    all.filter((node) => filter === '' || (filter === 'free' ? Boolean(node.devices?.free) : inTrouble(node))),
+    all.filter((node) => filter === '' || (filter === 'free' ? Boolean(node.devices?.free) : node.inTrouble)),
     (node) => [node.name, node.pool, node.status, node.state, ...node.deviceModels],
   );
   return (

@@ -89,7 +89,7 @@ export function WaitingJobs(props: { query: Query<Response<typeof LIST>>; retrie
   return (
     <Panel title="Waiting jobs" note={jobs.length > 0 && counted(jobs.length + beyond.length, 'job') + cut}>
       <Loaded query={query}>
-        {({ schedulers }) =>
+        {({ schedulers, notes }) =>
           jobs.length > 0 ? (
             <Table name="waiting" rows={[...jobs, ...beyond]} columns={WAITING_COLUMNS} limit={10} />
           ) : (
@@ -97,7 +97,8 @@ export function WaitingJobs(props: { query: Query<Response<typeof LIST>>; retrie
               {schedulers.length === 0
                 ? 'No scheduler is being read.'
                 : schedulers.some(({ status }) => status !== 'ok') &&
-                  'A scheduler is not answering in full, so its jobs may be missing.'}
+                  'A scheduler is not answering in full, so its jobs may be missing.'}{' '}
+              {notes.join(' ')}
             </Empty>
           )
         }

@@ -92,16 +92,6 @@ function Health(data: SchedulerData): JSX.Element {
 function Backlog(data: SchedulerData): JSX.Element {
   const { summary, history } = data;
   const queue = param('queue');
-  const queues = summary.queues.filter(({ name }) => queue === '' || name === queue);
-  const total = (figure: 'pendingJobs' | 'queuedJobs' | 'totalJobs' | 'pendingPods'): number | undefined =>
-    queue === ''
-      ? summary[figure]
-      : queues.reduce<number | undefined>(
-          (sum, one) => (one[figure] === undefined ? sum : (sum ?? 0) + one[figure]),
-          undefined,
-        );
-  const queuingPercent =
-    queue === '' ? summary.queuingPercent : queues.length === 1 ? queues[0]!.queuingPercent : undefined;
   const options = [['', 'All queues'] as const, ...history.queues.map((name) => [name, name] as const)];
   return (
     <Panel
@@ -109,18 +99,18 @@ function Backlog(data: SchedulerData): JSX.Element {
       tools={options.length > 1 && <Select label="Queue" name="queue" value={queue} options={options} />}
     >
       <Stats>
-        <Figure label="Pending jobs" value={total('pendingJobs')} note="Not yet admitted" />
-        <Figure label="Queued jobs" value={total('queuedJobs')} note="Waiting for room" />
-        <Figure label="Total jobs" value={total('totalJobs')} note="Unfinished" />
-        <Figure label="Pending pods" value={total('pendingPods')} note="With no node" />
-        <Figure label="Queuing rate" value={queuingPercent} format={showPercent} note="Waiting, of all jobs" />
+        <Figure label="Pending jobs" value={summary.pendingJobs} note="Not yet admitted" />
+        <Figure label="Queued jobs" value={summary.queuedJobs} note="Waiting for room" />
+        <Figure label="Total jobs" value={summary.totalJobs} note="Unfinished" />
+        <Figure label="Pending pods" value={summary.pendingPods} note="With no node" />
+        <Figure label="Queuing rate" value={summary.queuingPercent} format={showPercent} note="Waiting, of all jobs" />
       </Stats>
       <div class="charts three">
         {chartOf(data, 'Jobs', { queuedJobs: 'Queued', pendingJobs: 'Pending', totalJobs: 'Total' })}
         {chartOf(data, 'Pending pods', { pendingPods: 'Pods' })}
         {chartOf(data, 'Queuing rate', { queuingPercent: 'Rate' }, showPercent)}
       </div>
-      {queues.length > 0 && <QueueTable queues={queues} />}
+      {summary.queues.length > 0 && <QueueTable queues={summary.queues} />}
     </Panel>
   );
 }
@@ -172,7 +162,7 @@ function SchedulerChoice({ names, value }: { names: string[]; value: string }): 
 
 function FullPage({ pool, range }: View): JSX.Element {
   const [scheduler, queue] = [param('scheduler'), param('queue')];
-  const summaries = useRangeCall('SchedulerService/GetSchedulerSummary', { pool, scheduler }, range);
+  const summaries = useRangeCall('SchedulerService/GetSchedulerSummary', { pool, scheduler, queue }, range);
   const histories = useRangeCall(
     'SchedulerService/GetSchedulerHistory',
     { pool, scheduler, queue },

@@ -3,7 +3,7 @@ import { constants, createGzip } from 'node:zlib';
 import type { FastifyRequest } from 'fastify';
 import { oneOf } from '../../../common/errors.js';
 import type { Context } from '../../core/context.js';
-import { queryParameter, type Route } from '../../core/route.js';
+import { acceptsGzip, queryParameter, type Route } from '../../core/route.js';
 import { poolsInScope } from '../../core/scope.js';
 import { collect, type Section, SECTIONS } from './collect.js';
 import { CONTENT_TYPE } from './exposition.js';
@@ -18,7 +18,7 @@ export function metricsRoute(context: Context): Route {
       const pools = await poolsInScope(context, call.caller, queryParameter(request, 'pool'));
       const text = Readable.from((await collect(context, call, pools, sections)).text(), { objectMode: false });
       reply.type(CONTENT_TYPE).header('vary', 'accept-encoding');
-      if (!acceptsGzip(request.headers['accept-encoding'])) return text;
+      if (!acceptsGzip(request)) return text;
       reply.header('content-encoding', 'gzip');
       // A failure destroys both streams, and the server then cuts the connection.
       return pipeline(text, createGzip({ level: constants.Z_BEST_SPEED }), () => undefined);
@@ -33,10 +33,4 @@ function sectionsOf(request: FastifyRequest): Set<Section> {
   if (words.length === 0) return new Set(SECTIONS.filter((section) => section !== 'allocations'));
   const named = words.map((word) => oneOf<Section | 'all'>('collect', word.trim(), [...SECTIONS, 'all']));
   return new Set(named.flatMap((section) => (section === 'all' ? SECTIONS : section)));
-}
-
-function acceptsGzip(header: string | string[] = ''): boolean {
-  return String(header)
-    .split(',')
-    .some((coding) => /^\s*gzip\b/i.test(coding) && !/;\s*q=0(\.0*)?\s*$/i.test(coding));
 }

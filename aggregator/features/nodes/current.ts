@@ -6,6 +6,7 @@ import type { Context } from '../../core/context.js';
 import type { PlacedNode } from '../../core/scope.js';
 import type { NodeStatus } from '../../model/node-status.js';
 import { accountNode, emptyDeviceCounts, type NodeAccount } from '../../model/totals/account.js';
+import { isInTrouble, NEARLY_FULL_PERCENT, resourcesUsedTo } from '../../model/totals/fullness.js';
 import type { NodeRecord } from '../../store/directory.js';
 import type { PoolRecord } from '../../store/pools.js';
 import type { View } from '../../store/views.js';
@@ -54,6 +55,8 @@ export function toNode(record: NodeRecord, summary: Node | undefined, nowMs: num
     node.allocationsUsed = node.allocatedResourceUsage = node.hostUsed = node.fullestDiskPercent = undefined;
     devices.busy = devices.idle = 0;
   }
+  node.nearlyFull = resourcesUsedTo(NEARLY_FULL_PERCENT, node);
+  node.inTrouble = isInTrouble(node);
   return node;
 }
 

@@ -3,6 +3,7 @@ import type { Context, Feature } from '../../core/context.js';
 import { handlersOn } from '../../core/handlers.js';
 import { defineService } from '../../core/service.js';
 import { getNode, listNodes, setNodeState, watchNodes } from './nodes.js';
+import { rankNodes } from './rank.js';
 import { silentNodesTask } from './silent-nodes.js';
 
 export function nodesFeature(context: Context): Feature {
@@ -10,6 +11,7 @@ export function nodesFeature(context: Context): Feature {
   const service = defineService(NodeServiceDefinition, {
     listNodes: reads('read-nodes', listNodes),
     getNode: reads('read-nodes', getNode),
+    rankNodes: reads('read-nodes', rankNodes),
     watchNodes: streams('read-nodes', watchNodes),
     setNodeState: changes('admin', setNodeState),
   });

@@ -62,8 +62,9 @@ export async function describePool(context: Context, record: PoolRecord): Promis
 
 export async function listPools(context: Context, _request: unknown, { caller }: Call): Promise<ListPoolsResponse> {
   const pools: Pool[] = [];
-  for (const record of await poolsInScope(context, caller, '')) pools.push(await describePool(context, record));
-  return { pools };
+  const records = await poolsInScope(context, caller, '');
+  for (const record of records) pools.push(await describePool(context, record));
+  return { pools, coverage: pools.length > 0 ? await coverageOf(context, records) : undefined };
 }
 
 export async function getPool(context: Context, request: GetPoolRequest, { caller }: Call): Promise<GetPoolResponse> {

@@ -59,6 +59,8 @@ export async function getSchedulerSummary(
   ]);
   const stretches = past[0]?.[1] ?? [];
   const retried = waiting.filter(({ job }) => job.retries).sort((a, b) => b.job.retries! - a.job.retries!);
+  const isAsked = ({ name }: { name: string }): boolean => !request.queue || name === request.queue;
+  const backlogs = request.queue ? live.flatMap(({ queues }) => queues.filter(isAsked)) : live;
   return {
     pool: pool.name,
     sinceMs: window.sinceMs,
@@ -66,7 +68,7 @@ export async function getSchedulerSummary(
     instances: sumKnown(live.map((one) => one.instances)),
     leaderCpuCores: sumKnown(live.map((one) => one.leaderCpuCores)),
     leaderMemoryBytes: sumKnown(live.map((one) => one.leaderMemoryBytes)),
-    ...figuresOf(sumBacklogs(live.map((one) => one.backlog))),
+    ...figuresOf(sumBacklogs(backlogs.map((one) => one.backlog))),
     devices,
     deviceAllocationPercent: devices?.total ? (100 * devices.allocated) / devices.total : undefined,
     podsPerMinute: sumKnown(stretches.map((one) => one.podsPerMinute)),
@@ -77,7 +79,7 @@ export async function getSchedulerSummary(
     cycleLatencySeconds: latencyIn(stretches, 'cycle'),
     phases: stretches.flatMap(phasesOf),
     schedulers: schedulers.map((record) => stateOf(record, nowMs)),
-    queues: live.flatMap(queuesOf),
+    queues: live.flatMap(queuesOf).filter(isAsked),
     retriedJobs: await explain(context, pool, retried.slice(0, MOST_RETRIED)),
     coverage: markSimulated(coverage!, schedulers),
   };
@@ -99,11 +101,22 @@ export async function listWaitingJobs(
   const { page, nextPageToken } = pageOf(matching, request, ({ scheduler, job }) =>
     [String(job.submittedMs ?? 9e15).padStart(16, '0'), scheduler, job.namespace, job.id].join(' '),
   );
+  const states = schedulers.map((record) => stateOf(record, nowMs));
+  const jobsLeftOut = sumOf(schedulers.map((record) => (isStale(record, nowMs) ? 0 : record.waitingJobsLeftOut)));
+  const notes: string[] = [];
+  const isBacklogged = states.some(({ backlog }) => backlog?.pendingPods || backlog?.queuedJobs);
+  if (matching.length === 0 && isBacklogged && !request.queue && !request.namespace && !request.owner) {
+    notes.push(
+      "Work is waiting. To list it, the aggregator needs the scheduler's objects, and your key their namespaces.",
+    );
+  }
+  if (jobsLeftOut > 0) notes.push(`${jobsLeftOut} more jobs wait, and are not listed.`);
   return {
     jobs: await explain(context, pool, page),
     nextPageToken,
-    jobsLeftOut: sumOf(schedulers.map((record) => (isStale(record, nowMs) ? 0 : record.waitingJobsLeftOut))),
-    schedulers: schedulers.map((record) => stateOf(record, nowMs)),
+    jobsLeftOut,
+    schedulers: states,
+    notes,
     coverage: markSimulated(await coverageOf(context, [pool]), schedulers),
   };
 }

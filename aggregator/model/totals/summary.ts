@@ -57,6 +57,7 @@ export function summarize(
     deviceModels: [...new Set(account.devices.map(({ facts }) => facts.model))].filter(Boolean),
     problemCount: sample.problems.length,
     fullestDiskPercent: fullness.length > 0 ? Math.max(...fullness) : undefined,
+    nearlyFull: [],
     nomadNodeId: scheduling?.nomadNodeId ?? '',
   };
 }

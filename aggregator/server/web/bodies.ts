@@ -3,6 +3,7 @@ import { constants, gzip } from 'node:zlib';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { invalid } from '../../../common/errors.js';
 import { KIB } from '../../../common/units.js';
+import { acceptsGzip } from '../../core/route.js';
 
 export const API_ROOT = '/api/v1';
 
@@ -19,10 +20,6 @@ export function readJsonBody(request: FastifyRequest): unknown {
     const position = /position (\d+)/.exec((error as Error).message)?.[1];
     throw invalid(`the body is not JSON in UTF-8${position ? ` (see position ${position})` : ''}`);
   }
-}
-
-export function acceptsGzip(request: FastifyRequest): boolean {
-  return /\bgzip\b(?!\s*;\s*q=0(\.0*)?\s*(,|$))/i.test(request.headers['accept-encoding'] ?? '');
 }
 
 export async function jsonBody(request: FastifyRequest, reply: FastifyReply, data: unknown): Promise<Buffer> {

@@ -3,8 +3,7 @@ import { extname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { PoolstatError } from '../../../common/errors.js';
 import { PACKAGE_ROOT } from '../../../common/package-info.js';
-import { pathParameter, type Route } from '../../core/route.js';
-import { acceptsGzip } from './bodies.js';
+import { acceptsGzip, pathParameter, type Route } from '../../core/route.js';
 
 const CONTENT_TYPES: Record<string, string> = {
   '.html': 'text/html; charset=utf-8',

@@ -1,13 +1,14 @@
 import { emitKeypressEvents, type Key } from 'node:readline';
 import type { Command } from 'commander';
+import type { Zone } from '../../../common/formats/time-zone.js';
 import { asInteger, toggle, value } from '../../../common/setting-types.js';
+import { floorTo } from '../../../common/units.js';
 import {
-  type GetNodeResponse,
-  type ListNodesResponse,
-  type Node,
   NodeServiceDefinition,
+  type RankedNode,
+  type RankNodesRequest,
+  type RankNodesResponse,
 } from '../../../proto/generated/poolstat/v1/nodes.js';
-import type { Client } from '../../frame/client.js';
 import { clientCommand, type Context, everyFlag } from '../../frame/command.js';
 import { choiceFlag } from '../../frame/filters.js';
 import { poll } from '../../frame/watch.js';
@@ -16,13 +17,15 @@ import { tableOf, tableSection } from '../../render/columns.js';
 import { isInteractive, openScreen, terminalSize } from '../../render/screen.js';
 import { describeCoverage, listView, printView } from '../../render/view.js';
 import { allocationColumns } from '../allocations/views.js';
-import { type Sort, sortAllocations, sortNodes, SORTS, topColumns } from './top-view.js';
+import { type Sort, SORTS, topColumns } from './top-view.js';
 import { FILESYSTEM_COLUMNS } from './views.js';
+
+const MOST_NODES = 1000;
 
 const flags = {
   sort: choiceFlag('KEY', 'the fullest first, by', SORTS, 'memory'),
   once: toggle('print one answer and exit, as in a pipe'),
-  limit: value('N', 'how many nodes one answer lists', '20', asInteger(1, 1000)),
+  limit: value('N', 'how many nodes one answer lists', '20', asInteger(1, MOST_NODES)),
   everyMs: everyFlag,
 };
 
@@ -38,65 +41,63 @@ const DETAIL_ROWS = 5;
 /** The keys, the headings, the chosen node's details and the footer. */
 const FIXED_LINES = DETAIL_ROWS + 7;
 
-function listNodes({ client, settings: { pool } }: Context<typeof flags>): Promise<ListNodesResponse> {
-  return client.list(NodeServiceDefinition, 'listNodes', { pool }, 'nodes');
-}
+type Question = Pick<RankNodesRequest, 'reverse' | 'offset' | 'limit'> & { sort: Sort };
 
-async function detailsOf(client: Client, nodes: Node[]): Promise<Map<string, GetNodeResponse>> {
-  const details = new Map<string, GetNodeResponse>();
-  // One at a time, to stay within a key's request rate.
-  for (const { name } of nodes) details.set(name, await client.call(NodeServiceDefinition, 'getNode', { node: name }));
-  return details;
-}
-
-async function printOnce(context: Context<typeof flags>): Promise<void> {
-  const { sort, limit, format } = context.settings;
-  const { nodes: all, coverage } = await listNodes(context);
-  const nodes = sortNodes(all, sort, false).slice(0, limit);
-  const details = await detailsOf(context.client, nodes);
-  const allocations = [...details.values()].flatMap((detail) => sortAllocations(detail.allocations, sort));
-  const response = { nodes, allocations, coverage };
+async function printOnce({ client, settings, zone }: Context<typeof flags>): Promise<void> {
+  const { pool, sort, limit, format } = settings;
+  const { nodes, nodeCount, coverage } = await client.call(NodeServiceDefinition, 'rankNodes', { pool, sort, limit });
+  const json = { nodes: nodes.map(({ node }) => node), allocations: nodes.flatMap((row) => row.allocations), coverage };
   const notes =
-    nodes.length < all.length ? [`The first ${nodes.length} of ${all.length} nodes; --limit lists more.`] : [];
-  printView({ ...listView(response, nodes, topColumns(sort, details), 'No nodes yet.'), notes }, format, context.zone);
+    nodes.length < nodeCount ? [`The first ${nodes.length} of ${nodeCount} nodes; --limit lists more.`] : [];
+  printView({ ...listView(json, nodes, topColumns(sort), 'No nodes yet.'), notes }, format, zone);
 }
 
-async function runLive(context: Context<typeof flags>): Promise<void> {
-  const { client, settings, zone } = context;
-  const state = { sort: settings.sort, reverse: false, cursor: 0, outage: '' };
-  let list = await listNodes(context);
-  let details = new Map<string, GetNodeResponse>();
+function describeChosen({ node, allocations, filesystems }: RankedNode, sort: Sort, zone: Zone): string {
+  if (sort === 'disk')
+    return tableSection(`Filesystems of ${node!.name}`, filesystems.slice(0, DETAIL_ROWS), FILESYSTEM_COLUMNS);
+  const columns = allocationColumns(zone).filter(({ name }) => name !== 'node' && name !== 'started');
+  return tableSection(`Largest allocations of ${node!.name}`, allocations.slice(0, DETAIL_ROWS), columns);
+}
 
-  const pageSize = (): number => Math.max(1, terminalSize().rows - FIXED_LINES);
-  const page = (): { nodes: Node[]; chosen: Node | undefined } => {
-    const sorted = sortNodes(list.nodes, state.sort, state.reverse);
-    state.cursor = Math.max(0, Math.min(state.cursor, sorted.length - 1));
-    const first = state.cursor - (state.cursor % pageSize());
-    return { nodes: sorted.slice(first, first + pageSize()), chosen: sorted[state.cursor] };
+async function runLive({ client, settings, zone }: Context<typeof flags>): Promise<void> {
+  const state = { sort: settings.sort, reverse: false, cursor: 0, outage: '' };
+  const pageSize = (): number => Math.max(1, Math.min(MOST_NODES, terminalSize().rows - FIXED_LINES));
+  const wanted = (): Question => {
+    const { sort, reverse, cursor } = state;
+    return { sort, reverse, offset: floorTo(cursor, pageSize()), limit: pageSize() };
   };
-  const describeChosen = (node: Node): string => {
-    const { host, allocations = [] } = details.get(node.name) ?? {};
-    if (state.sort === 'disk')
-      return tableSection(
-        `Filesystems of ${node.name}`,
-        host?.filesystems.slice(0, DETAIL_ROWS) ?? [],
-        FILESYSTEM_COLUMNS,
-      );
-    const columns = allocationColumns(zone).filter(({ name }) => name !== 'node' && name !== 'started');
-    return tableSection(
-      `Largest allocations of ${node.name}`,
-      sortAllocations(allocations, state.sort).slice(0, DETAIL_ROWS),
-      columns,
-    );
+  const ask = async (question: Question): Promise<Question & RankNodesResponse> => ({
+    ...question,
+    ...(await client.call(NodeServiceDefinition, 'rankNodes', { pool: settings.pool, ...question })),
+  });
+  let page = await ask(wanted());
+  const moveCursor = (by: number): void => {
+    state.cursor = Math.max(0, Math.min(state.cursor + by, page.nodeCount - 1));
   };
+  const isWanted = (): boolean =>
+    Object.entries(wanted()).every(([key, asked]) => page[key as keyof Question] === asked);
+
+  // One call at a time, however fast the keys come.
+  let asking: Promise<void> | undefined;
+  const catchUp = async (): Promise<void> => {
+    do {
+      page = await ask(wanted());
+      moveCursor(0);
+    } while (!isWanted());
+    state.outage = '';
+  };
+  const refresh = (): Promise<void> => (asking ??= catchUp().finally(() => (asking = undefined)));
+
   const screen = openScreen();
   const draw = (): void => {
-    const { nodes, chosen } = page();
-    const marker = { title: ' ', value: (node: Node) => (node === chosen ? '>' : ' ') };
+    const chosen = page.nodes[state.cursor - page.offset];
+    const marker = { title: ' ', value: (row: RankedNode) => (row === chosen ? '>' : ' ') };
     const heading = state.outage ? paint('red', state.outage) : paint('inverse', KEY_HELP);
-    const table = tableOf(nodes, [marker, ...topColumns(state.sort, details)]);
-    const footer = list.coverage ? describeCoverage(list.coverage, zone) : '';
-    screen.draw(`${heading}\n${table}${chosen ? describeChosen(chosen) : ''}\n${paint('dim', footer)}`);
+    const table = tableOf(page.nodes, [marker, ...topColumns(page.sort)]);
+    const footer = page.coverage ? describeCoverage(page.coverage, zone) : '';
+    screen.draw(
+      `${heading}\n${table}${chosen ? describeChosen(chosen, page.sort, zone) : ''}\n${paint('dim', footer)}`,
+    );
   };
 
   emitKeypressEvents(process.stdin);
@@ -113,16 +114,12 @@ async function runLive(context: Context<typeof flags>): Promise<void> {
     const sort = SORT_KEYS.get(name);
     if (sort) Object.assign(state, { sort, reverse: false, cursor: 0 });
     else if (name === 'r') state.reverse = !state.reverse;
-    else state.cursor += moves.get(name) ?? 0;
-    draw();
+    else moveCursor(moves.get(name) ?? 0);
+    if (isWanted()) draw();
+    // The next poll reports a failure.
+    else refresh().then(draw, () => undefined);
   });
 
-  const refresh = async (): Promise<void> => {
-    list = await listNodes(context);
-    details = await detailsOf(client, page().nodes);
-    state.outage = '';
-  };
-  details = await detailsOf(client, page().nodes);
   draw();
   await poll(refresh, settings.everyMs, draw, (message) => {
     state.outage = message;

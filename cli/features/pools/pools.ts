@@ -20,7 +20,6 @@ import {
   tableSection,
   textColumn,
 } from '../../render/columns.js';
-import { coverageOfPools } from '../../render/coverage.js';
 import { listView, type View } from '../../render/view.js';
 import { describeDeviceCounts } from '../devices/views.js';
 import { totalsColumns } from '../nodes/views.js';
@@ -88,11 +87,11 @@ export function command(): Command {
     description: 'List the pools, with the totals of their ready nodes.',
     watchable: true,
     async view({ client, settings: { pool } }) {
-      const pools = pool
-        ? [(await client.call(PoolServiceDefinition, 'getPool', { pool })).pool!]
-        : (await client.call(PoolServiceDefinition, 'listPools', {})).pools;
-      const view = listView({ pools }, pools, COLUMNS, 'No pools yet. The first agent to report creates its own.');
-      return { ...view, coverage: coverageOfPools(pools) };
+      const one = pool ? (await client.call(PoolServiceDefinition, 'getPool', { pool })).pool : undefined;
+      const response = one
+        ? { pools: [one], coverage: one.coverage }
+        : await client.call(PoolServiceDefinition, 'listPools', {});
+      return listView(response, response.pools, COLUMNS, 'No pools yet. The first agent to report creates its own.');
     },
   });
   const describe = viewCommand({

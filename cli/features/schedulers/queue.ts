@@ -19,15 +19,8 @@ export function command(): Command {
     async view({ client, args, zone, settings: { pool, scheduler, namespace, owner } }) {
       const request = { pool, scheduler, namespace, owner, queue: args[0] };
       const response = await client.list(SchedulerServiceDefinition, 'listWaitingJobs', request, 'jobs');
-      const { jobs, jobsLeftOut, schedulers } = response;
-      const notes = troubleNotes(schedulers, zone);
-      const isBacklogged = schedulers.some(({ backlog }) => backlog?.pendingPods || backlog?.queuedJobs);
-      if (jobs.length === 0 && isBacklogged && !namespace && !owner && !args[0]) {
-        notes.push(
-          "Work is waiting. To list it, the aggregator needs the scheduler's objects, and your key their namespaces.",
-        );
-      }
-      if (jobsLeftOut > 0) notes.push(`${jobsLeftOut} more jobs wait, and are not listed.`);
+      const { jobs, schedulers } = response;
+      const notes = [...troubleNotes(schedulers, zone), ...response.notes];
       return { ...listView(response, jobs, waitingColumns(zone), 'No waiting job is listed.'), notes };
     },
   });

@@ -1,0 +1,94 @@
+// What the CLI and the dashboard both show is decided by the aggregator.
+import { beforeAll, describe, expect, test } from '@jest/globals';
+import { GIB } from '../../common/units.js';
+import { NodeServiceDefinition } from '../../proto/generated/poolstat/v1/nodes.js';
+import { PoolServiceDefinition } from '../../proto/generated/poolstat/v1/pools.js';
+import { SchedulerServiceDefinition } from '../../proto/generated/poolstat/v1/schedulers.js';
+import { type Lab, report, startLab } from '../support/lab.js';
+
+const host = (cpuUsedCores: number, usedGib: number) => ({
+  cpuTotalCores: 10,
+  cpuUsedCores,
+  memoryTotalBytes: 100 * GIB,
+  memoryAvailableBytes: (100 - usedGib) * GIB,
+});
+const running = (id: string, cpuCores: number, gib: number) => ({
+  id,
+  usage: { cpuCores, memoryUsageBytes: gib * GIB },
+});
+
+let lab: Lab;
+beforeAll(async () => {
+  lab = await startLab(Date.UTC(2026, 2, 1));
+  const send = (node: string, sample: object, pool = 'a', toMs = lab.nowMs) =>
+    lab.send(node, [report(toMs - 10_000, toMs, { sample })], { pool });
+  await send('full', { host: host(1, 95), allocations: [running('small', 0.5, 10), running('large', 0.25, 80)] });
+  await send('filling', { host: host(2, 85), allocations: [running('only', 1.5, 5)] });
+  await send('busy', { host: host(10, 10) });
+  await send('silent', { host: host(10, 99) }, 'b', lab.nowMs - 600_000);
+});
+
+describe('RankNodes', () => {
+  const rank = (request: object) => lab.client.call(NodeServiceDefinition, 'rankNodes', request);
+  const names = async (request: object) => (await rank(request)).nodes.map(({ node }) => node.name);
+
+  test('puts the fullest first, and the unknown last in either direction', async () => {
+    expect(await names({})).toEqual(['full', 'filling', 'busy', 'silent']);
+    expect(await names({ reverse: true })).toEqual(['busy', 'filling', 'full', 'silent']);
+    expect(await names({ sort: 'cpu', offset: 1, limit: 2 })).toEqual(['filling', 'full']);
+    expect(await rank({ pool: 'a', offset: 9 })).toMatchObject({ nodes: [], nodeCount: 3 });
+    await expect(rank({ sort: 'heat' })).rejects.toThrow(/sort must be one of/);
+  });
+
+  test('says what uses most on each node, by the measure of the sort', async () => {
+    expect((await rank({})).nodes).toMatchObject([
+      {
+        memoryPercent: 95,
+        filling: ['memory'],
+        largestUser: { allocationId: 'large', used: { memoryBytes: 80 * GIB } },
+      },
+      { memoryPercent: 85, filling: ['memory'], largestUser: { allocationId: '', used: { memoryBytes: 80 * GIB } } },
+      { cpuPercent: 100, filling: ['cpu'] },
+      { memoryPercent: undefined, largestUser: undefined },
+    ]);
+    const [full] = (await rank({ sort: 'cpu', offset: 2 })).nodes;
+    expect(full).toMatchObject({
+      allocations: [{ id: 'small' }, { id: 'large' }],
+      largestUser: { used: { cpuCores: 0.5 } },
+    });
+  });
+});
+
+test('a node that runs out of memory is in trouble, and one with a busy CPU is not', async () => {
+  const { nodes } = await lab.client.call(NodeServiceDefinition, 'listNodes', {});
+  expect(nodes.map(({ name, nearlyFull, inTrouble }) => [name, nearlyFull, inTrouble])).toEqual([
+    ['busy', ['cpu'], false],
+    ['filling', [], false],
+    ['full', ['memory'], true],
+    ['silent', [], true],
+  ]);
+});
+
+test('the list of pools has the coverage of them all', async () => {
+  const { coverage } = await lab.client.call(PoolServiceDefinition, 'listPools', {});
+  expect(coverage).toMatchObject({ nodesReporting: 3, nodesExpected: 4 });
+});
+
+test("a queue's backlog is summed over the schedulers, and work that cannot be listed is noted", async () => {
+  const record = (scheduler: string, queuedJobs: number) => {
+    const queues = [
+      { name: 'gpu', backlog: { queuedJobs, runningJobs: 2 } },
+      { name: 'cpu', backlog: { queuedJobs: 50, runningJobs: 0 } },
+    ];
+    return { scheduler, timeMs: lab.nowMs, intervalMs: 60_000, backlog: { queuedJobs: 50 + queuedJobs }, queues };
+  };
+  const call = (method, request: object) =>
+    lab.client.call(SchedulerServiceDefinition, method, { pool: 'a', ...request });
+  await call('pushSchedulerRecords', { records: [record('one', 1), record('two', 3)] });
+  expect(await call('getSchedulerSummary', { queue: 'gpu' })).toMatchObject({
+    ...{ queuedJobs: 4, totalJobs: 8, queuingPercent: 50 },
+    queues: [{ name: 'gpu' }, { name: 'gpu' }],
+  });
+  expect((await call('listWaitingJobs', {})).notes).toEqual([expect.stringMatching(/^Work is waiting/)]);
+  expect((await call('listWaitingJobs', { owner: 'nobody' })).notes).toEqual([]);
+});
