@@ -40,9 +40,10 @@ export function installCommand(): Command {
       daemon: 'aggregator',
       root,
       user: 'poolstat',
-      settingsText: withChanges(text, changes.set('data-dir', dataDir)),
+      prepareSettings: () => withChanges(text, changes.set('data-dir', dataDir)),
       dataDir,
       overrides: [
+        `ReadWritePaths=${unitPath(dataDir)}`,
         ...(settings.secretsDir ? [`ReadWritePaths=${unitPath(resolve(settings.secretsDir))}`] : []),
         `MemoryMax=${Math.ceil((OWN_MEMORY_BYTES + redisBytes) / MIB)}M`,
       ],

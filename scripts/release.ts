@@ -4,6 +4,7 @@ import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, readSync, rm
 import { tmpdir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { errnoOf, invalid } from '../common/errors.js';
+import { isSystemLibrary, librariesOf } from '../common/install/node.js';
 import { copyPackage } from '../common/install/package.js';
 import { PACKAGE_ROOT, VERSION } from '../common/package-info.js';
 import { createProgram, runProgram } from '../common/program.js';
@@ -36,6 +37,9 @@ const program = createProgram('release', 'Makes a tarball that installs on a hos
   .action(({ node, output }: { node?: string; output: string }) => {
     const name = `poolstat-${VERSION}`;
     const tarball = resolve(output, `${name}${node ? `-linux-${architectureOf(node)}` : ''}.tar.gz`);
+    if (node && librariesOf(node).some((path) => isSystemLibrary(path) && basename(path).startsWith('libnode'))) {
+      throw invalid(`--node: ${node} needs this system's libnode; give the bin/node of a Node.js download`);
+    }
     const stage = mkdtempSync(join(tmpdir(), 'poolstat-release-'));
     try {
       copyPackage(join(stage, name), node);

@@ -11,9 +11,9 @@ export function devicesCommand(): Command {
   const devices = new Command('devices').description("act on the running agent's GPUs and NPUs");
   const add = (name: string, description: string, request: (command: Command) => ControlRequest): Command =>
     addSettings(devices.command(name).description(description), { dataDir: agentSettings.dataDir }).action(
-      async (_options: unknown, command: Command) => {
-        const asked = request(command);
-        const { dataDir } = await resolveSettings(command, agentSettings);
+      async function (this: Command) {
+        const asked = request(this);
+        const { dataDir } = await resolveSettings(this, agentSettings);
         const { ok, message } = await sendControl(dataDir, asked);
         if (!ok) throw new PoolstatError('precondition', message);
         process.stdout.write(`${printable(message)}\n`);
@@ -24,7 +24,9 @@ export function devicesCommand(): Command {
     forMs: pauseLengthMs(command.opts<{ for: string }>().for),
   })).option('--for <DURATION>', 'resume by itself after this long', '15m');
   add('resume', 'end a pause, and the Xid faults that a reset mends', () => ({ action: 'resume' }));
-  add('accept', 'forget the devices that are missing, and end held Xid faults', () => ({ action: 'accept' }));
+  add('accept', 'forget a device that is missing, and end its held Xid faults', ({ args: [device] }) =>
+    device === undefined ? { action: 'accept' } : { action: 'accept-one', device },
+  ).argument('[DEVICE]', 'its id, index or PCI bus id; without one, every device');
   return devices;
 }
 

@@ -2,13 +2,13 @@ import { Argument, Command, Option } from 'commander';
 import { type Format, formatCsv, formatJson, FORMATS, printable } from '../../common/output.js';
 import { formatTable } from '../../common/table.js';
 import { readTextFile } from '../../common/text-file.js';
+import { VENDOR_IDS, VENDORS } from '../../common/vendors.js';
 import { parseCgroupText } from '../allocations/cgroup-path.js';
-import { parseNpuSmi } from '../devices/ascend/chip.js';
 import { type Parsed, withHealth } from '../devices/device.js';
-import { parseNvidiaSmi } from '../devices/nvidia/parse.js';
+import { VENDOR_SUPPORT } from '../devices/vendors.js';
 import { describeDevices, deviceCsv, deviceTable } from './device-table.js';
 
-const KINDS = ['nvidia-smi', 'npu-smi', 'cgroup'] as const;
+const KINDS = [...VENDOR_IDS.map((vendor) => VENDORS[vendor].tool), 'cgroup'];
 
 export function parseCommand(): Command {
   return new Command('parse')
@@ -16,11 +16,12 @@ export function parseCommand(): Command {
     .addArgument(new Argument('<KIND>', 'what the file holds').choices(KINDS))
     .argument('<FILE>', 'the saved output, or - for standard input')
     .addOption(new Option('--format <FORMAT>', 'how to print').choices(FORMATS).default('table').env('POOLSTAT_FORMAT'))
-    .action((kind: (typeof KINDS)[number], path: string, { format }: { format: Format }) => {
+    .action((kind: string, path: string, { format }: { format: Format }) => {
       // A table copied from a web page is laid out with no-break spaces.
       const text = readTextFile(path, `${kind} output`, { allowStrayBytes: true }).replaceAll('\u00a0', ' ');
-      if (kind === 'cgroup') printCgroup(text, format);
-      else printDevices(kind, kind === 'nvidia-smi' ? parseNvidiaSmi(text) : parseNpuSmi(text), format);
+      const vendor = VENDOR_IDS.find((id) => VENDORS[id].tool === kind);
+      if (vendor) printDevices(kind, VENDOR_SUPPORT[vendor].parse(text), format);
+      else printCgroup(text, format);
     });
 }
 

@@ -1,32 +1,69 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Check, SourceContext } from '../source.js';
-import { hasReadings, type Observation, withHealth } from './device.js';
-import { parseXmlQuery } from './nvidia/full-query.js';
-import { parsePmon } from './nvidia/pmon.js';
-import { PMON_QUERY } from './nvidia/processes.js';
-import { KERNEL_LOG_REMEDY, XidWatch } from './nvidia/xid-watch.js';
-import { type DeviceSettings, OFF } from './settings.js';
-import { firstLine } from './values.js';
-import { type VendorTool, vendorTools } from './vendors.js';
+import { hasReadings, type Observation, type ToolFailure, withHealth } from './device.js';
+import { findUnlisted, unlistedFailure } from './kernel-cards.js';
+import type { DeviceSettings } from './settings.js';
+import { acceptedCardsIn } from './state-file.js';
+import { VENDOR_SUPPORT, type VendorTool, vendorTools } from './vendors.js';
 
 /** Takes one round of readings from each tool, the way the agent does, and says what is wrong. */
-export async function checkDevices(context: SourceContext, settings: DeviceSettings): Promise<Check[]> {
-  const oneOff = { ...context, dataDir: undefined };
-  const checks = vendorTools(oneOff, settings).map(async (vendor) => {
-    const observation = await observeOnce(vendor);
-    const found = checkObservation(vendor, observation);
+export async function checkDevices(
+  source: SourceContext,
+  settings: DeviceSettings & { dataDir: string },
+): Promise<Check[]> {
+  const context = { ...source, dataDir: undefined, settings };
+  const checks = vendorTools(context).map(async (vendor) => {
+    const { tool, kernel } = vendor;
+    const support = VENDOR_SUPPORT[vendor.vendor];
+    const [observation, running] = await Promise.all([
+      observeOnce(vendor),
+      support.checkRunningAgent?.(tool, settings) ?? [],
+      kernel.refresh(),
+    ]);
+    // The running agent's position is what counts, and this command's may be another.
+    const refusal = running.length > 0 ? tool.refusal() : undefined;
+    const found = refusal ? [notRunHere(tool.name, refusal)] : checkTool(vendor, observation, settings.dataDir);
     if (observation.devices.some(({ sample }) => hasReadings(sample))) {
-      found.push(...checkProcesses(vendor.tool.name, observation, context.procRoot));
-      if (vendor.vendor === 'nvidia') {
-        found.push(...(await checkNvidiaExtras(vendor, observation, settings.deviceTimeoutMs)));
-        found.push(...checkKernelLog(settings.kernelLog, context.procRoot, observation));
-      }
+      found.push(...checkProcesses(tool.name, observation, context.procRoot));
+      found.push(...((await support.check?.(tool, observation, context)) ?? []));
     }
-    await vendor.tool.endAll();
-    return found;
+    await tool.endAll();
+    return [...found, ...running];
   });
   return (await Promise.all(checks)).flat();
+}
+
+function notRunHere(source: string, { remedy }: ToolFailure): Check {
+  return {
+    source,
+    outcome: 'warning',
+    detail: 'this command did not run it, as from here it could disturb jobs',
+    remedy,
+  };
+}
+
+function failed(source: string, { message, remedy }: ToolFailure): Check {
+  return { source, outcome: 'failed', detail: message, remedy };
+}
+
+/** The tool's answer, and whether it accounts for the kernel's cards. */
+function checkTool(vendor: VendorTool, observation: Observation, dataDir: string): Check[] {
+  const { tool, kernel } = vendor;
+  const { devices, failure, complete } = observation;
+  const accepted = acceptedCardsIn(dataDir, vendor.vendor);
+  const cards = (kernel.cards ?? []).filter(({ name }) => !accepted.includes(name));
+  const unlisted = findUnlisted(
+    cards,
+    devices.map(({ facts }) => facts),
+  );
+  if (failure?.kind === 'tool-missing' && unlisted.count > 0) {
+    return [failed(tool.name, unlistedFailure(tool.name, unlisted, failure))];
+  }
+  const checks = checkObservation(vendor, observation);
+  if (complete && !failure && unlisted.count > 0) checks.push(failed(tool.name, unlistedFailure(tool.name, unlisted)));
+  if (kernel.problem) checks.push({ source: tool.name, outcome: 'warning', detail: kernel.problem });
+  return checks;
 }
 
 async function observeOnce(vendor: VendorTool): Promise<Observation> {
@@ -44,7 +81,7 @@ function checkObservation({ tool }: VendorTool, { devices, problems, failure }: 
   const source = tool.name;
   if (failure?.kind === 'tool-missing' && !tool.expected)
     return [{ source, outcome: 'absent', detail: 'not installed' }];
-  if (failure) return [{ source, outcome: 'failed', detail: failure.message, remedy: failure.remedy }];
+  if (failure) return [failed(source, failure)];
   if (devices.length === 0) return [{ source, outcome: 'absent', detail: 'the driver has no devices' }];
   const version = devices.find(({ facts }) => facts.driverVersion)?.facts.driverVersion ?? 'unknown';
   const count = `${devices.length} ${devices.length === 1 ? 'device' : 'devices'}`;
@@ -84,39 +121,4 @@ function checkProcesses(source: string, { devices }: Observation, procRoot: stri
         "unless they have just ended, run the agent in the host's PID namespace, with a /proc that shows all users",
     },
   ];
-}
-
-/** The two queries that the agent can do without. */
-async function checkNvidiaExtras({ tool }: VendorTool, { devices }: Observation, timeoutMs: number): Promise<Check[]> {
-  const card = ['-i', String(devices.find(({ assessed }) => assessed)?.facts.index ?? 0)];
-  const xml = await tool.run(['-q', '-x', ...card], { timeoutMs });
-  const pmon = await tool.run([...PMON_QUERY, ...card], { timeoutMs });
-  const warn = (query: string, { failure, output }: typeof xml, loss: string): Check => ({
-    source: tool.name,
-    outcome: 'warning',
-    detail: `${query} failed (${failure?.message ?? (firstLine(output) || 'no output')}), so ${loss}`,
-    remedy: 'nothing, if the card or driver does not support it; all other readings go on',
-  });
-  return [
-    ...(parseXmlQuery(xml.output).gpus.length > 0 ? [] : [warn('-q -x', xml, 'use by MIG instance is unknown')]),
-    ...(parsePmon(pmon.output).length > 0
-      ? []
-      : [warn('pmon', pmon, "shares of a shared GPU's utilisation are estimates")]),
-  ];
-}
-
-function checkKernelLog(path: string, procRoot: string, { devices }: Observation): Check[] {
-  const source = 'kernel-log';
-  if (path === OFF) return [{ source, outcome: 'absent', detail: 'turned off' }];
-  const watch = new XidWatch(path, procRoot, undefined);
-  const error = watch.poll();
-  watch.close();
-  if (error !== undefined) return [{ source, outcome: 'warning', detail: error, remedy: KERNEL_LOG_REMEDY }];
-  const recent = watch.xids.faults(devices.map(({ facts }) => facts)).map(({ deviceId, message }): Check => ({
-    source,
-    outcome: 'warning',
-    detail: deviceId ? `${deviceId}: ${message}` : message,
-    remedy: 'once the card is mended, poolstat-agent devices accept ends the fault',
-  }));
-  return [{ source, outcome: 'ok', detail: `Xid errors are read from ${path}` }, ...recent];
 }

@@ -4,13 +4,23 @@ import { connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { errnoOf, messageOf, PoolstatError } from '../../common/errors.js';
 import { KIB, SECOND_MS } from '../../common/units.js';
+import type { Vendor } from '../../common/vendors.js';
+import type { ToolFailure } from './device.js';
 
 /** What `poolstat-agent devices` asks of the running agent: one line of JSON each way, over a socket in its folder. */
-export type ControlRequest = { action: 'pause'; forMs: number } | { action: 'resume' } | { action: 'accept' };
+export type ControlRequest =
+  | { action: 'pause'; forMs: number }
+  | { action: 'resume' }
+  | { action: 'accept' }
+  // An action of its own, so that an older agent refuses it and does not accept every device.
+  | { action: 'accept-one'; device: string }
+  | { action: 'refusals' };
 
 export interface ControlReply {
   ok: boolean;
   message: string;
+  /** The answer to "refusals": the tools that the agent will not run where it is. */
+  refusals?: Partial<Record<Vendor, ToolFailure>>;
 }
 
 const TIMEOUT_MS = 30 * SECOND_MS;

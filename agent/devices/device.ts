@@ -1,9 +1,6 @@
 import type { DeviceFacts, DeviceSample, Fault } from '../../proto/generated/poolstat/v1/report.js';
 
-export type Vendor = 'nvidia' | 'ascend';
 export type Severity = 'info' | 'warning' | 'critical';
-
-export const TOOL_NAMES: Record<Vendor, string> = { nvidia: 'nvidia-smi', ascend: 'npu-smi' };
 
 /** One device as its tool describes it. */
 export interface Device {

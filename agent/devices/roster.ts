@@ -1,5 +1,7 @@
+import { type Vendor, VENDORS } from '../../common/vendors.js';
 import { type DeviceFacts, DeviceProcess, DeviceSample, type Fault } from '../../proto/generated/poolstat/v1/report.js';
-import { describeFailure, type Device, fault, type Observation, type Vendor, withFacts } from './device.js';
+import { describeFailure, type Device, fault, type Observation, type ToolFailure, withFacts } from './device.js';
+import { findUnlisted, type KernelCard, type Unlisted, unlistedFailure } from './kernel-cards.js';
 import { pciAddress } from './values.js';
 
 export interface KnownDevice {
@@ -13,20 +15,27 @@ export interface RosterState {
   devices: KnownDevice[];
   /** The fault of the driver or the tool. */
   fault?: Fault;
+  /** The kernel has cards that the tool does not list. It says nothing of the health of those that it does. */
+  unlistedFault?: Fault;
+  /** The kernel's cards that an operator does not want measured. */
+  acceptedCards?: string[];
 }
 
 /** A slowdown comes and goes by the second, so it ends only after this many reads without it. */
 const SLOWDOWN_LINGER_READS = 6;
 const MAX_KNOWN_DEVICES = 256;
 
-const MISSING =
-  'the device is missing: the driver no longer lists it (if it was taken out, run poolstat-agent devices accept)';
+const missing = (id: string): string =>
+  `the device is missing: the driver no longer lists it (if it was taken out, run poolstat-agent devices accept ${id})`;
 
 /**
  * One vendor's known devices and open faults. Both hold until something disproves them, so that neither a restart
  * nor a silent tool makes a card vanish or a fault end.
  */
 export class Roster {
+  /** Says so when there are more devices than are kept. */
+  overflow: string | undefined;
+  private kernelCards: KernelCard[] | undefined;
   private readonly readsSinceSeen = new Map<string, number>();
   private lastProcesses = new Map<string, DeviceProcess[]>();
 
@@ -36,7 +45,7 @@ export class Roster {
   ) {}
 
   /** Takes in an observation, and returns a sample for each known device, in the order of `state.devices`. */
-  update(observation: Observation): Pick<Device, 'sample' | 'processesAskedMs'>[] {
+  update(observation: Observation, kernelCards?: KernelCard[]): Pick<Device, 'sample' | 'processesAskedMs'>[] {
     const { state } = this;
     const seen = this.identify(observation.devices);
     const present = seen.map((device) => {
@@ -52,29 +61,69 @@ export class Roster {
       .filter(({ anonymous }) => !(anonymous && observation.complete))
       .map((known) => {
         const { id } = known.facts;
-        const faults = observation.complete ? [fault(id, 'device-missing', 'critical', MISSING)] : known.faults;
+        const faults = observation.complete ? [fault(id, 'device-missing', 'critical', missing(id))] : known.faults;
         return { sample: DeviceSample.create({ id }), known: { ...known, faults } };
       });
+    const count = present.length + absent.length;
+    this.overflow =
+      count > MAX_KNOWN_DEVICES ? `only ${MAX_KNOWN_DEVICES} of ${count} devices are reported` : undefined;
     const all = [...present, ...absent]
       .slice(0, MAX_KNOWN_DEVICES)
       .sort((a, b) => (a.known.facts.index ?? Infinity) - (b.known.facts.index ?? Infinity) || 0);
     this.addWitnesses(all);
     state.devices = all.map(({ known }) => known);
-
-    const { failure, settled } = observation;
-    const unneeded = failure?.kind === 'tool-missing' && all.length === 0;
-    if (settled && (!failure || unneeded)) state.fault = undefined;
-    else if (failure)
-      state.fault = fault('', `${this.vendor}-${failure.kind}`, failure.severity, describeFailure(failure));
+    this.kernelCards = kernelCards;
+    this.judgeTool(observation);
     return all;
   }
 
-  /** Forgets the devices that the tool does not show now, and returns them. */
-  accept(observation: Observation): DeviceFacts[] {
+  /** The kernel's cards that no known device accounts for, less those that were accepted. */
+  unlisted(): Unlisted {
+    const { devices, acceptedCards = [] } = this.state;
+    const cards = (this.kernelCards ?? []).filter(({ name }) => !acceptedCards.includes(name));
+    return findUnlisted(
+      cards,
+      devices.map(({ facts }) => facts),
+    );
+  }
+
+  /** Forgets the chosen devices unless the tool shows them now, and returns those that it forgot. */
+  forget(observation: Observation, isChosen: (facts: DeviceFacts) => boolean): DeviceFacts[] {
     const seen = new Set(this.identify(observation.devices).map(({ facts }) => facts.id));
-    const gone = this.state.devices.filter(({ facts }) => !seen.has(facts.id));
-    this.state.devices = this.state.devices.filter(({ facts }) => seen.has(facts.id));
+    const gone = this.state.devices.filter(({ facts }) => isChosen(facts) && !seen.has(facts.id));
+    const before = this.unlisted().candidates;
+    this.state.devices = this.state.devices.filter((device) => !gone.includes(device));
+    // A dead card may still be on the bus.
+    this.acceptCards(this.unlisted().candidates.filter((card) => !before.includes(card)));
     return gone.map(({ facts }) => facts);
+  }
+
+  acceptCards(cards: KernelCard[]): void {
+    if (cards.length > 0)
+      this.state.acceptedCards = [...(this.state.acceptedCards ?? []), ...cards.map(({ name }) => name)];
+  }
+
+  private judgeTool({ failure, settled, complete }: Observation): void {
+    const { state, kernelCards } = this;
+    const tool = VENDORS[this.vendor].tool;
+    const faultOf = (cause: ToolFailure): Fault =>
+      fault('', `${this.vendor}-${cause.kind}`, cause.severity, describeFailure(cause));
+    const unlisted = this.unlisted();
+    if (failure?.kind === 'tool-missing' && state.devices.length === 0) {
+      // Only a host that has cards needs the tool.
+      if (!kernelCards) return;
+      state.fault = unlisted.count > 0 ? faultOf(unlistedFailure(tool, unlisted, failure)) : undefined;
+      state.unlistedFault = undefined;
+    } else if (failure) state.fault = faultOf(failure);
+    else if (settled) state.fault = undefined;
+    if (failure || !settled || !complete || !kernelCards) return;
+    state.unlistedFault = unlisted.count > 0 ? faultOf(unlistedFailure(tool, unlisted)) : undefined;
+    // A card that has come back or gone is a fault again if it is ever left out anew.
+    const { candidates } = findUnlisted(
+      kernelCards,
+      state.devices.map(({ facts }) => facts),
+    );
+    state.acceptedCards &&= state.acceptedCards.filter((accepted) => candidates.some(({ name }) => name === accepted));
   }
 
   /**

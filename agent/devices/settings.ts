@@ -1,4 +1,12 @@
-import { asDurationMs, asText, optional, type SettingsOf, value } from '../../common/setting-types.js';
+import {
+  asChoice,
+  asDurationMs,
+  asText,
+  optional,
+  type SettingsOf,
+  toggle,
+  value,
+} from '../../common/setting-types.js';
 import { MINUTE_MS, SECOND_MS } from '../../common/units.js';
 
 export const DEFAULT_KERNEL_LOG = '/dev/kmsg';
@@ -8,8 +16,17 @@ export const OFF = 'off';
 
 export const deviceSettings = {
   nvidiaSmi: optional('PATH', `the nvidia-smi program, or "${OFF}" (default: found on PATH)`, asText),
+  nvidiaSmiMode: value(
+    'MODE',
+    'held keeps one nvidia-smi running; polled starts one for each sample, so that none holds the driver',
+    'held',
+    asChoice(['held', 'polled']),
+  ),
   npuSmi: optional('PATH', `the npu-smi program, or "${OFF}" (default: found on PATH)`, asText),
   ascendDriverDir: value('DIR', "the Ascend driver's folder, for its libraries", '/usr/local/Ascend/driver', asText),
+  claimAscendChips: toggle(
+    "run Huawei's tools even where that takes the chips from other containers; only for chips given to the agent",
+  ),
   deviceTimeoutMs: value(
     'DURATION',
     'how long nvidia-smi or npu-smi may take before it counts as hung',

@@ -91,6 +91,19 @@ describe('NVIDIA', () => {
     expect([count('--query-gpu'), count('-q -x'), count('pmon')]).toEqual([1, 1, 0]);
   });
 
+  test('when polled, no call is a loop, and a lost card is still told from the others', async () => {
+    const nvidia = fakeNvidiaSmi([{}, {}]);
+    const { until } = await deviceHarness({ nvidiaSmi: nvidia.path, nvidiaSmiMode: 'polled' });
+    nvidia.set([{ utilizationPercent: 77 }, {}]);
+    await until(({ samples }) => samples[0].utilizationPercent === 77 && nvidia.running().length === 0);
+    nvidia.set([{ utilizationPercent: 78 }, { lost: true }]);
+    const reading = await until(
+      ({ samples }) => samples[0].utilizationPercent === 78 && samples[1].health === 'failed',
+    );
+    expect(kindsOf(reading)).toEqual(['device-lost']);
+    expect(nvidia.calls().filter((call) => call.includes('-lms'))).toEqual([]);
+  });
+
   test('a card whose processes are withheld is not idle', async () => {
     const nvidia = fakeNvidiaSmi([{}, {}]);
     nvidia.answer('--query-compute-apps', `${gpuUuid(0)}, [Insufficient Permissions], [Insufficient Permissions]\n`);

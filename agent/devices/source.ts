@@ -3,6 +3,7 @@ import { formatDuration, SECOND_MS } from '../../common/units.js';
 import type { DeviceFacts, DeviceSample, Fault, Problem } from '../../proto/generated/poolstat/v1/report.js';
 import { findHostRoot } from '../host/kernel-files.js';
 import type { DeviceSource, LocateProcess, SourceContext } from '../source.js';
+import { acceptAll, acceptOne, type VendorRound } from './accept.js';
 import { type ControlReply, type ControlRequest, serveControl } from './control.js';
 import { describeFailure, fault, type Monitor, type Observation, withHealth } from './device.js';
 import { KERNEL_LOG_REMEDY, XidWatch } from './nvidia/xid-watch.js';
@@ -56,7 +57,7 @@ class Devices implements DeviceSource {
   ) {
     this.file = new StateFile(context.dataDir, context.log);
     const saved = this.file.load();
-    this.vendors = vendorTools(context, settings).map((each) => ({
+    this.vendors = vendorTools({ ...context, settings }).map((each) => ({
       ...each,
       roster: new Roster(each.vendor, saved.rosters[each.vendor]),
     }));
@@ -83,7 +84,7 @@ class Devices implements DeviceSource {
       await atMost(START_WAIT_MS, firstRound);
     }
     // The allocations are read before the devices, and need to know them.
-    for (const vendor of this.vendors) vendor.roster.update(observe(vendor));
+    for (const vendor of this.vendors) vendor.roster.update(observe(vendor), vendor.kernel.cards);
   }
 
   facts(): DeviceFacts[] {
@@ -100,13 +101,13 @@ class Devices implements DeviceSource {
     };
     const rounds = this.vendors.map((vendor) => {
       const observation = observe(vendor);
-      return { ...vendor, observation, devices: vendor.roster.update(observation) };
+      return { ...vendor, observation, devices: vendor.roster.update(observation, vendor.kernel.cards) };
     });
     const xids = this.readXids(reading.problems);
     reading.faults.push(...xids);
     this.owners.beginRound();
-    for (const { tool, roster, observation, devices } of rounds) {
-      const { fault: driverFault, devices: known } = roster.state;
+    for (const { tool, kernel, roster, observation, devices } of rounds) {
+      const { fault: driverFault, unlistedFault, devices: known } = roster.state;
       const { failure, settled } = observation;
       const silence = paused ? PAUSED : (driverFault?.message ?? `${tool.name} has given no recent readings`);
       devices.forEach(({ sample, processesAskedMs = 0 }, at) => {
@@ -123,8 +124,11 @@ class Devices implements DeviceSource {
         reading.faults.push(...own);
       });
       if (driverFault) reading.faults.push(driverFault);
-      const messages = [...observation.problems];
-      if (failure && (driverFault || tool.expected)) messages.push(describeFailure(failure));
+      if (unlistedFault) reading.faults.push(unlistedFault);
+      const messages = [...observation.problems, kernel.problem, roster.overflow, unlistedFault?.message].filter(
+        (message) => message !== undefined,
+      );
+      if (failure && (driverFault || tool.expected)) messages.push(driverFault?.message ?? describeFailure(failure));
       if (!settled && !paused && tool.locate()) messages.push(`${tool.name} has not answered yet`);
       reading.problems.push(...messages.map((message) => ({ source: tool.name, message })));
     }
@@ -146,6 +150,9 @@ class Devices implements DeviceSource {
     if (gpus.length === 0 || this.stopped) return [];
     const error = this.xidWatch.poll();
     this.state.xids = this.xidWatch.xids.state;
+    if (this.xidWatch.overrun) {
+      problems.push({ source: 'kernel-log', message: 'Xid errors may have been missed: the log overflowed' });
+    }
     if (error !== undefined) {
       const message = `${error}; ${KERNEL_LOG_REMEDY}`;
       // Most hosts keep the log from ordinary users. That is worth saying once, not in every report.
@@ -171,7 +178,11 @@ class Devices implements DeviceSource {
       }
       ready();
     };
-    await Promise.all(this.vendors.map((vendor) => new Promise<void>((ready) => void keepPolling(vendor, ready))));
+    for (const { kernel } of this.vendors) void kernel.refreshUntil(signal);
+    await Promise.all([
+      ...this.vendors.map((vendor) => new Promise<void>((ready) => void keepPolling(vendor, ready))),
+      ...this.vendors.map(({ kernel }) => kernel.refresh()),
+    ]);
   }
 
   /** Returns the pids of the children that would not end. */
@@ -215,28 +226,29 @@ class Devices implements DeviceSource {
         this.resume();
         return { ok: true, message: 'device polling has resumed' };
       case 'accept':
-        return this.accept();
+        return this.logged(acceptAll(this.rounds(), this.xidWatch.xids));
+      case 'accept-one':
+        return this.logged(acceptOne(request.device, this.rounds(), this.xidWatch.xids));
+      case 'refusals': {
+        const refusals = Object.fromEntries(this.vendors.map(({ vendor, tool }) => [vendor, tool.refusal()]));
+        return { ok: true, message: '', refusals };
+      }
       default:
         return { ok: false, message: 'the running agent does not know this request; restart it' };
     }
   }
 
-  private accept(): ControlReply {
-    const rounds = this.vendors.map((vendor) => ({ ...vendor, observation: observe(vendor) }));
-    // While a tool is failing, every one of its devices would look as if it had been taken out.
-    const isTelling = ({ complete, failure }: Observation): boolean =>
-      complete || failure?.kind === 'tool-missing' || failure?.kind === 'driver-not-loaded';
-    const unsure = rounds.find(({ roster, observation }) => roster.state.devices.length > 0 && !isTelling(observation));
-    if (unsure) {
-      const why = this.polling ? `${unsure.tool.name} is not listing its devices now` : PAUSED;
-      return { ok: false, message: `nothing was accepted: ${why}` };
-    }
-    const gone = rounds.flatMap(({ roster, observation }) => roster.accept(observation)).map(({ id }) => id);
-    const xids = this.xidWatch.xids.state.held.length;
-    this.xidWatch.xids.clear();
-    const message = `devices accepted: ${this.facts().length}; forgotten: ${gone.join(', ') || 'none'}; Xid faults ended: ${xids}`;
-    this.context.log.info(message);
-    return { ok: true, message };
+  private rounds(): VendorRound[] {
+    return this.vendors.map((vendor) => ({
+      roster: vendor.roster,
+      observation: observe(vendor),
+      silence: this.polling ? `${vendor.tool.name} is not listing its devices now` : PAUSED,
+    }));
+  }
+
+  private logged(reply: ControlReply): ControlReply {
+    if (reply.ok) this.context.log.info(reply.message);
+    return reply;
   }
 }
 

@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { writeFileAtomically } from '../../common/data-dir.js';
 import { errnoOf, messageOf } from '../../common/errors.js';
 import type { Logger } from '../../common/log.js';
+import { type Vendor, VENDOR_IDS } from '../../common/vendors.js';
 import { DeviceFacts, Fault } from '../../proto/generated/poolstat/v1/report.js';
-import type { Vendor } from './device.js';
 import type { XidState } from './nvidia/xid-faults.js';
 import type { RosterState } from './roster.js';
 
 const VERSION = 1;
+const FILE_NAME = 'devices.json';
 
 export interface DeviceState {
   rosters: Partial<Record<Vendor, RosterState>>;
@@ -28,12 +29,23 @@ function revive(text: string): DeviceState {
         faults: faults.map((fault) => Fault.create(fault)),
       })),
       fault: saved.fault && Fault.create(saved.fault),
+      unlistedFault: saved.unlistedFault && Fault.create(saved.unlistedFault),
+      acceptedCards: saved.acceptedCards && [...saved.acceptedCards],
     };
   return {
-    rosters: { nvidia: roster(rosters.nvidia), ascend: roster(rosters.ascend) },
+    rosters: Object.fromEntries(VENDOR_IDS.map((vendor) => [vendor, roster(rosters[vendor])])),
     xids: xids && { ...xids, held: [...xids.held] },
     pausedUntilMs,
   };
+}
+
+/** For `doctor`, which writes nothing. Where the file cannot be read, no card counts as accepted. */
+export function acceptedCardsIn(dataDir: string, vendor: Vendor): string[] {
+  try {
+    return revive(readFileSync(join(dataDir, FILE_NAME), 'utf8')).rosters[vendor]?.acceptedCards ?? [];
+  } catch {
+    return [];
+  }
 }
 
 /** devices.json in the data folder. With no folder, nothing is read or kept. */
@@ -45,7 +57,7 @@ export class StateFile {
     dataDir: string | undefined,
     private readonly log: Logger,
   ) {
-    this.path = dataDir === undefined ? undefined : join(dataDir, 'devices.json');
+    this.path = dataDir === undefined ? undefined : join(dataDir, FILE_NAME);
   }
 
   load(): DeviceState {

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { errnoOf, messageOf } from '../../common/errors.js';
-import { formatDuration, MIB, SECOND_MS } from '../../common/units.js';
+import { formatBytes, formatDuration, MIB, SECOND_MS } from '../../common/units.js';
 import type { ToolFailure } from './device.js';
 import { atMost } from './timing.js';
 import { firstLine } from './values.js';
@@ -35,6 +35,8 @@ export interface ToolSpec {
   /** Searched after PATH, which is short under systemd. */
   folders: string[];
   environment?: Record<string, string>;
+  /** Asked before every call: why running the program here would harm the host, if it would. */
+  refusal?: () => ToolFailure | undefined;
 }
 
 /** Runs a vendor's program under deadlines. While a child that was told to end is still there, it starts no other. */
@@ -61,6 +63,11 @@ export class Tool {
     return places.map((place) => join(place, path ?? name)).find((candidate) => existsSync(candidate));
   }
 
+  /** Why the program is there and yet is not run, if that is so. */
+  refusal(): ToolFailure | undefined {
+    return this.locate() === undefined ? undefined : this.spec.refusal?.();
+  }
+
   async run(args: string[], call: Call): Promise<ToolResult> {
     if (this.ending.size > 0) await this.waitFor([...this.ending]);
     if (call.signal?.aborted) return { output: '' };
@@ -68,6 +75,8 @@ export class Tool {
     if (stuck) return { output: '', failure: this.hung(`(pid ${stuck.pid}) is stuck and cannot be killed`) };
     const path = this.locate();
     if (path === undefined) return { output: '', failure: this.missing() };
+    const refusal = this.spec.refusal?.();
+    if (refusal) return { output: '', failure: refusal };
     try {
       return await this.watch(this.spawn(path, args), call);
     } catch (error) {
@@ -144,13 +153,17 @@ export class Tool {
           stdout += refused.map((line) => `${line}\n`).join('');
           if (refused.length < lines.length) expireIn(silenceMs ?? timeoutMs);
         }
-        if (stdout.length + stderr.length + partialLine.length > MAX_OUTPUT_LENGTH) finish({});
+        if (stdout.length + stderr.length + partialLine.length > MAX_OUTPUT_LENGTH) {
+          finish({ failure: this.cutShort(`printed more than ${formatBytes(MAX_OUTPUT_LENGTH)}`) });
+        }
       };
       child.on('error', reject);
       if (child.pid === undefined) return;
       child.stdout!.setEncoding('utf8').on('data', (text: string) => take(text, false));
       child.stderr!.setEncoding('utf8').on('data', (text: string) => take(text, true));
-      child.once('close', (exitCode) => finish({ exitCode: exitCode ?? undefined }));
+      child.once('close', (exitCode, killer) => {
+        finish(exitCode === null ? { failure: this.cutShort(`was killed by ${killer}`) } : { exitCode });
+      });
       signal?.addEventListener('abort', abort);
       expireIn(timeoutMs);
     });
@@ -181,6 +194,16 @@ export class Tool {
       severity: 'warning',
       message: `${this.name} ${how}`,
       remedy: 'a wedged driver needs a reboot; if the tool is only slow, raise --device-timeout',
+    };
+  }
+
+  /** Part of a list must not pass for the whole. */
+  private cutShort(how: string): ToolFailure {
+    return {
+      kind: 'tool-failed',
+      severity: 'warning',
+      message: `${this.name} ${how}, so its answer is incomplete`,
+      remedy: 'run it by hand, and see in dmesg whether it ran out of memory',
     };
   }
 

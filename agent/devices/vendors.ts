@@ -1,42 +1,34 @@
-import { delimiter, join } from 'node:path';
-import type { SourceContext } from '../source.js';
-import { AscendMonitor } from './ascend/monitor.js';
-import { type Monitor, TOOL_NAMES, type Vendor } from './device.js';
-import { NvidiaMonitor } from './nvidia/monitor.js';
-import { type DeviceSettings, OFF } from './settings.js';
+import { type Vendor, VENDOR_IDS, VENDORS } from '../../common/vendors.js';
+import { ascendSupport } from './ascend/support.js';
+import type { Monitor } from './device.js';
+import { KernelCardWatch } from './kernel-cards.js';
+import { nvidiaSupport } from './nvidia/support.js';
+import { OFF } from './settings.js';
 import type { Pace } from './timing.js';
 import { Tool } from './tool.js';
+import type { DeviceContext, VendorSupport } from './vendor-support.js';
+
+export const VENDOR_SUPPORT: Record<Vendor, VendorSupport> = { nvidia: nvidiaSupport, ascend: ascendSupport };
 
 export interface VendorTool {
   vendor: Vendor;
   tool: Tool;
+  kernel: KernelCardWatch;
   createMonitor(): Monitor;
 }
 
 /** The vendors that are not turned off. */
-export function vendorTools(context: SourceContext, settings: DeviceSettings): VendorTool[] {
-  const timeoutMs = settings.deviceTimeoutMs;
+export function vendorTools(context: DeviceContext): VendorTool[] {
+  const timeoutMs = context.settings.deviceTimeoutMs;
   // A cold driver can take half a minute. The daemon can wait for that; someone at a prompt should not have to.
   const firstTimeoutMs = context.dataDir === undefined ? timeoutMs : 3 * timeoutMs;
   const pace: Pace = { intervalMs: context.intervalMs, timeoutMs, firstTimeoutMs };
-  const vendors: VendorTool[] = [];
-  if (settings.nvidiaSmi !== OFF) {
-    const tool = new Tool({
-      name: TOOL_NAMES.nvidia,
-      path: settings.nvidiaSmi,
-      folders: ['/usr/bin', '/usr/sbin', '/usr/local/nvidia/bin', '/usr/lib/wsl/lib'],
-    });
-    vendors.push({ vendor: 'nvidia', tool, createMonitor: () => new NvidiaMonitor(tool, pace, context) });
-  }
-  if (settings.npuSmi !== OFF) {
-    const libraries = ['lib64', 'lib64/common', 'lib64/driver'].map((folder) => join(settings.ascendDriverDir, folder));
-    const tool = new Tool({
-      name: TOOL_NAMES.ascend,
-      path: settings.npuSmi,
-      folders: ['/usr/local/bin', '/usr/local/sbin'],
-      environment: { LD_LIBRARY_PATH: [...libraries, process.env.LD_LIBRARY_PATH].filter(Boolean).join(delimiter) },
-    });
-    vendors.push({ vendor: 'ascend', tool, createMonitor: () => new AscendMonitor(tool, pace, settings.devRoot) });
-  }
-  return vendors;
+  return VENDOR_IDS.flatMap((vendor) => {
+    const support = VENDOR_SUPPORT[vendor];
+    const spec = support.toolSpec(context);
+    if (spec.path === OFF) return [];
+    const tool = new Tool({ name: VENDORS[vendor].tool, ...spec });
+    const kernel = new KernelCardWatch(support.kernelCards(context), context.intervalMs);
+    return { vendor, tool, kernel, createMonitor: () => support.createMonitor(tool, pace, context) };
+  });
 }

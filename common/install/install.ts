@@ -1,13 +1,13 @@
-import { execFileSync, spawnSync } from 'node:child_process';
-import { chmodSync, existsSync, lstatSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { chmodSync, existsSync, lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { writeFileAtomically } from '../data-dir.js';
-import { messageOf, PoolstatError } from '../errors.js';
+import { PoolstatError } from '../errors.js';
 import { PACKAGE_ROOT } from '../package-info.js';
-import { copyPackage } from './package.js';
+import { run, succeeds } from './commands.js';
 import { type Daemon, installedPaths } from './paths.js';
+import { type StagedProgram, stageProgram } from './stage.js';
 
 const START_WITHIN_MS = 180_000;
 /** Marks the files in /usr/local/bin that are ours to replace and remove. */
@@ -21,7 +21,8 @@ export interface Installation {
   root: string | undefined;
   /** Whom the unit runs as. */
   user: string;
-  settingsText: string;
+  /** Gives the settings file's text. It is called once the program is known to start, so it may spend a join token. */
+  prepareSettings(): string | Promise<string>;
   dataDir: string;
   /** Lines for the [Service] section that follow from the settings. */
   overrides: string[];
@@ -41,13 +42,23 @@ export function checkCanInstall(root: string | undefined): void {
   }
 }
 
-/** Installs or upgrades. The old version keeps running until the new one is copied in full. */
+/** Installs or upgrades. Nothing that is there is touched until the new copy has been seen to start. */
 export async function installDaemon(installation: Installation): Promise<void> {
-  const { daemon, root, user, dataDir } = installation;
+  const { daemon, root, user } = installation;
+  process.umask(0o022);
+  const program = stageProgram(daemon, root, user);
+  try {
+    await replaceService(installation, program, await installation.prepareSettings());
+  } finally {
+    program.discard();
+  }
+}
+
+async function replaceService(installation: Installation, program: StagedProgram, settingsText: string): Promise<void> {
+  const { daemon, root, user, dataDir, overrides } = installation;
   const paths = installedPaths(daemon, root);
   const unit = `poolstat-${daemon}.service`;
   const live = root === undefined;
-  process.umask(0o022);
   if (live && !succeeds('id', user)) {
     run(
       'useradd',
@@ -61,25 +72,14 @@ export async function installDaemon(installation: Installation): Promise<void> {
       user,
     );
   }
-  const fresh = `${paths.program}.new`;
-  const isInPlace = resolve(paths.program) === PACKAGE_ROOT;
-  if (!isInPlace) {
-    rmSync(fresh, { recursive: true, force: true });
-    copyPackage(fresh, nodeToBundle());
-    run('chmod', '-R', 'u=rwX,go=rX', fresh);
-  }
   if (live && existsSync(paths.unit)) succeeds('systemctl', 'stop', unit);
-  if (!isInPlace) {
-    rmSync(paths.program, { recursive: true, force: true });
-    renameSync(fresh, paths.program);
-  }
+  program.replaceInstalled();
 
   const data = join(root ?? '/', dataDir);
   mkdirSync(dirname(data), { recursive: true });
   mkdirSync(data, { recursive: true, mode: 0o700 });
-  put(paths.config, installation.settingsText, 0o640);
+  put(paths.config, settingsText, 0o640);
   put(paths.unit, readFileSync(join(PACKAGE_ROOT, 'deploy/systemd', unit), 'utf8'));
-  const overrides = [`ReadWritePaths=${unitPath(dataDir)}`, ...installation.overrides];
   put(
     paths.dropIn,
     `# Rewritten by each install. For changes of your own: systemctl edit ${unit}\n[Service]\n${overrides.join('\n')}\n`,
@@ -114,11 +114,6 @@ export function uninstallCommand(daemon: Daemon): Command {
 /** A path as one word of a unit file. */
 export function unitPath(path: string): string {
   return JSON.stringify(path.replaceAll('%', '%%'));
-}
-
-/** A release's own Node, or one that a service would not find, such as nvm's. The system's is left to the system. */
-function nodeToBundle(): string | undefined {
-  return /^\/usr(\/local)?\/bin\/node$/.test(process.execPath) ? undefined : process.execPath;
 }
 
 /** Makes /usr/local/bin match what is installed. A daemon's command reads its settings, so `doctor` sees what it does. */
@@ -167,19 +162,4 @@ function put(path: string, text: string, mode: number = 0o644): void {
   mkdirSync(dirname(path), { recursive: true });
   writeFileAtomically(path, text, mode);
   chmodSync(path, mode);
-}
-
-/** After a plain `su`, PATH lacks the folders that hold useradd. */
-const environment = (): NodeJS.ProcessEnv => ({ ...process.env, PATH: `${process.env.PATH}:/usr/sbin:/sbin` });
-
-function succeeds(command: string, ...args: string[]): boolean {
-  return spawnSync(command, args, { env: environment(), stdio: 'ignore' }).status === 0;
-}
-
-function run(command: string, ...args: string[]): string {
-  try {
-    return execFileSync(command, args, { env: environment(), encoding: 'utf8', stdio: ['ignore', 'pipe', 'pipe'] });
-  } catch (error) {
-    throw new PoolstatError('precondition', messageOf(error).trim().replaceAll('\n', ': '));
-  }
 }

@@ -1,7 +1,8 @@
-import { chmodSync, copyFileSync, cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { PoolstatError } from '../errors.js';
 import { PACKAGE_ROOT } from '../package-info.js';
+import { copyNode } from './node.js';
 
 interface Manifest {
   bin: Record<string, string>;
@@ -37,10 +38,7 @@ export function copyPackage(destination: string, nodeBinary: string | undefined)
   for (const [name, entryPoint] of Object.entries(bin)) {
     writeFileSync(join(destination, 'bin', name), launcher(entryPoint), { mode: 0o755 });
   }
-  if (nodeBinary) {
-    copyFileSync(nodeBinary, join(destination, 'bin/node'));
-    chmodSync(join(destination, 'bin/node'), 0o755);
-  }
+  if (nodeBinary) copyNode(nodeBinary, destination);
 }
 
 function launcher(entryPoint: string): string {

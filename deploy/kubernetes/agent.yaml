@@ -68,7 +68,10 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       tolerations:
         - operator: Exists
-      # Where NVIDIA's runtime is not the default one:
+      # To leave a node while the GPU Operator (26.7 or later) upgrades its driver. Nodes without this label, such as
+      # those with no NVIDIA GPU, then get no agent from this DaemonSet.
+      # nodeSelector: { nvidia.com/gpu.deploy.client: 'true' }
+      # Where NVIDIA's runtime is not the default one, as under the GPU Operator from 25.10:
       # runtimeClassName: nvidia
       containers:
         - name: agent
@@ -82,6 +85,8 @@ spec:
             - --sys-root=/host/sys
             - --dev-root=/host/dev
             - --host-root=/host
+            # To hold the driver only while a sample is taken, so that MIG changes and upgrades are seldom blocked:
+            # - --nvidia-smi-mode=polled
             # On Ascend hosts:
             # - --npu-smi=/host/usr/local/sbin/npu-smi
             # - --ascend-driver-dir=/host/usr/local/Ascend/driver
@@ -98,8 +103,12 @@ spec:
               value: all
             - name: NVIDIA_DRIVER_CAPABILITIES
               value: utility
+            # To see every MIG instance and its processes.
+            - name: NVIDIA_MIG_MONITOR_DEVICES
+              value: all
           securityContext:
-            # To open /dev/kmsg, and devices that the pod has not reserved.
+            # To open /dev/kmsg, and devices that the pod has not reserved. Without it npu-smi would claim
+            # the Ascend chips, so the agent would not run it.
             privileged: true
             runAsUser: 0
             readOnlyRootFilesystem: true

@@ -14,6 +14,8 @@
 # Found on PATH unless given; "off" turns one off.
 # nvidia-smi: /usr/bin/nvidia-smi
 # npu-smi: /usr/local/sbin/npu-smi
+# Keep no nvidia-smi running between samples, where it would block driver upgrades and MIG changes.
+# nvidia-smi-mode: polled
 
 # Count these units as allocations, beside jobs, pods and containers.
 # systemd-unit: ["train-*.service"]

@@ -12,7 +12,7 @@ beforeAll(async () => void (aggregator = await startAggregatorProcess()));
 
 test.concurrent('host counters arrive on time while both tools hang', async () => {
   const [nvidia, npu] = [fakeNvidiaSmi([{}]), fakeNpuSmi([{}])];
-  const tools = ['--nvidia-smi', nvidia.path, '--npu-smi', npu.path];
+  const tools = ['--nvidia-smi', nvidia.path, '--npu-smi', npu.path, '--claim-ascend-chips'];
   // With this deadline no call is given up during the test, so any report that comes has not waited for one.
   const args = ['--node-name', 'hung', ...tools, '--device-timeout', '10m'];
   const agent = startAgentProcess(aggregator.grpc, args);
@@ -73,7 +73,13 @@ test.concurrent('a fault is one event, with its allocation, through a restart, a
 
 test.concurrent('an operator pauses polling, resumes it, and accepts a card that was taken out', async () => {
   const npu = fakeNpuSmi([{}, {}]);
-  const agent = startAgentProcess(aggregator.grpc, ['--node-name', 'serviced', '--npu-smi', npu.path]);
+  const agent = startAgentProcess(aggregator.grpc, [
+    '--node-name',
+    'serviced',
+    '--npu-smi',
+    npu.path,
+    '--claim-ascend-chips',
+  ]);
   const node = watchNode(aggregator, 'serviced');
   const devices = (...words: string[]) => runProgram('agent', ['devices', ...words, '--data-dir', agent.dataDir]);
   await node.untilHealth('ok ok');

@@ -44,6 +44,10 @@ describe('install --root', () => {
       ).toMatchObject({ code: 0 });
       const written = readFileSync(config, 'utf8');
       expect(written).toMatch(/^# ours\nNode_Name: "?1e3"?\ninterval: 5s\n/);
+      const unit = join(root, 'etc/systemd/system/poolstat-agent.service');
+      const unitText = () => readFileSync(unit, 'utf8') + readFileSync(`${unit}.d/10-install.conf`, 'utf8');
+      // Each of these makes a mount namespace, in which npu-smi would claim the Ascend chips.
+      expect(unitText()).not.toMatch(/^(Protect|Private|\w+Paths)/m);
       expect(await install('--interval', '2h')).toMatchObject({ code: 2 });
       expect(readFileSync(config, 'utf8')).toBe(written);
 
@@ -62,6 +66,8 @@ describe('install --root', () => {
         ]),
       );
       expect(snapshot).toMatchObject({ code: 0, stdout: expect.stringContaining('"1e3"') });
+      expect(await install('--npu-smi', 'off')).toMatchObject({ code: 0 });
+      expect(unitText()).toMatch(/^ProtectSystem=full$/m);
       expect(await runProgram('agent', ['uninstall', '--root', root])).toMatchObject({ code: 0 });
       expect([existsSync(launcher), readdirSync(join(root, 'usr/local/bin')), existsSync(config)]).toEqual([
         false,

@@ -11,6 +11,7 @@ type Reading = Awaited<ReturnType<DeviceSource['read']>>;
 interface Options {
   dataDir?: string;
   procRoot?: string;
+  sysRoot?: string;
   locate?: LocateProcess;
   started?: boolean;
 }
@@ -23,15 +24,18 @@ export async function stopSources(): Promise<void> {
 
 /** A device source in this process, polling five times a second, that sees none of the machine's own devices. */
 export async function deviceHarness(settings: Partial<DeviceSettings & { hostRoot: string }>, options: Options = {}) {
-  const { dataDir, procRoot = '/proc', locate = () => undefined, started = true } = options;
+  const { dataDir, procRoot = '/proc', sysRoot = temporaryDir(), locate = () => undefined, started = true } = options;
   const source = createDeviceSource(
-    { nodeName: 'test', intervalMs: 200, procRoot, sysRoot: '/sys', dataDir, log: silentLogger },
+    { nodeName: 'test', intervalMs: 200, procRoot, sysRoot, dataDir, log: silentLogger },
     {
       ...defaultSettings(deviceSettings),
       nvidiaSmi: 'off',
       npuSmi: 'off',
       kernelLog: 'off',
       devRoot: temporaryDir(),
+      // The tests may run in a container, and a stand-in tool claims nothing.
+      claimAscendChips: true,
+      hostRoot: procRoot === '/proc' ? '/' : undefined,
       ...settings,
     },
   );

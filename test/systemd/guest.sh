@@ -19,7 +19,8 @@ property() { systemctl show --value --property "$2" "poolstat-$1"; }
 said() { journalctl -q -o cat "_SYSTEMD_INVOCATION_ID=$(property "$1" InvocationID)" | grep -q "$2"; }
 restarted() { [[ $(property "$1" NRestarts) == 1 ]] && said "$1" "$2"; }
 node_json() { poolstat node guest --format json; }
-has_allocation() { node_json >/tmp/node.json && grep -q '"train-1' /tmp/node.json; }
+has_allocation() { node_json >/tmp/node.json && grep -q '"train-1' /tmp/node.json && grep -q npu-0-0 /tmp/node.json; }
+as_nobody() { setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/nonexistent "$@"; }
 reported_since() { node_json >/tmp/node.json && (($(grep -m1 lastReportMs /tmp/node.json | tr -dc 0-9) > $1)); }
 
 echo '127.0.0.1 localhost' >/etc/hosts
@@ -42,6 +43,11 @@ systemd-run -q --unit train-1 -p CPUQuota=5% -p MemoryMax=200M -p User=nobody \
   bash -c 'held=$(head -c 1000000 /dev/zero | tr "\0" x); while :; do :; done'
 line=$(poolstat join --pool gpu 2>/dev/null)
 step line echo "$line"
+# It stands in for Huawei's tool, and notes the mount namespace of each call.
+printf '#!/bin/sh\nreadlink /proc/self/ns/mnt >>/run/npu-smi.calls\ncat /etc/npu-table\n' >/usr/local/sbin/npu-smi
+chmod +x /usr/local/sbin/npu-smi
+install -m 644 /payload/npu-table /etc/
+install -m 666 /dev/null /run/npu-smi.calls
 step install-agent env "PATH=$release/bin:$PATH" bash -c "${line/sudo /} --systemd-unit 'train-*' --interval 2s"
 await has_allocation
 step node cat /tmp/node.json
@@ -53,6 +59,10 @@ sed -e 's|^Type=.*|Type=oneshot|; /^Restart/d; s|^SyslogIdentifier=.*|StandardOu
 mknod -m 600 /dev/probe0 c 1 5 && chown nobody /dev/probe0
 systemctl start probe
 step sandbox cat /run/probe.out
+
+step host-namespace readlink /proc/1/ns/mnt
+step service-calls sort -u /run/npu-smi.calls
+step ordinary-user as_nobody /opt/poolstat/agent/bin/poolstat-agent snapshot --format json
 step limits systemctl show -p MemoryMax -p User poolstat-aggregator
 
 for daemon in aggregator agent; do kill -9 "$(property $daemon MainPID)"; done
@@ -68,6 +78,24 @@ step settings cat /etc/poolstat/aggregator.yaml
 step admin-key poolstat-aggregator admin-key
 step key-owner stat -c '%U %a' /var/lib/poolstat-aggregator/admin.key
 step after-upgrade poolstat nodes --format json
+
+# The unit and the drop-in as the first release left them.
+unit=/etc/systemd/system/poolstat-agent.service
+sed -i 's/^NoNewPrivileges=yes/&\nProtectSystem=full\nProtectControlGroups=yes/' $unit
+printf '[Service]\nReadWritePaths="/var/lib/poolstat-agent"\n' >$unit.d/10-install.conf
+systemctl daemon-reload
+systemctl stop poolstat-agent
+: >/run/npu-smi.calls
+systemctl start poolstat-agent
+step guard await said agent "none of Huawei's tools"
+step guarded-calls cat /run/npu-smi.calls
+step doctor poolstat-agent doctor --format json
+# With another data folder it cannot ask the agent, as it cannot ask an older one.
+step doctor-unasked poolstat-agent doctor --format json --data-dir /run
+: >/run/npu-smi.calls
+step upgrade-agent "$release/bin/poolstat-agent" install
+await test -s /run/npu-smi.calls
+step mended-calls sort -u /run/npu-smi.calls
 
 token=${line#echo }
 printf '%s\n' "${token%% *}" "$key_before" | cat - /var/lib/poolstat-{aggregator/admin,agent/agent}.key | cut -d: -f2 >/tmp/secrets

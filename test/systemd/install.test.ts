@@ -1,9 +1,10 @@
-import { copyFileSync } from 'node:fs';
+import { copyFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import { PACKAGE_ROOT, VERSION } from '../../common/package-info.js';
 import { GIB, MIB, MINUTE_MS } from '../../common/units.js';
 import { temporaryDir } from '../support/cleanup.js';
+import { npuTable } from '../support/fake-tools.js';
 import { finish, start } from '../support/processes.js';
 
 const steps = new Map<string, { output: string; status: number }>();
@@ -25,6 +26,7 @@ beforeAll(async () => {
   expect(await finish(start('tar', ['-xzf', release.stdout.trim(), '-C', payload]))).toMatchObject({ code: 0 });
   copyFileSync(join(PACKAGE_ROOT, 'test/systemd/guest.sh'), join(payload, 'run'));
   copyFileSync(join(PACKAGE_ROOT, 'test/systemd/probe.sh'), join(payload, 'probe.sh'));
+  writeFileSync(join(payload, 'npu-table'), npuTable([{}]));
 
   const vm = await finish(start(join(PACKAGE_ROOT, 'test/support/vm'), [payload], { env: { VM_SECONDS: '1500' } }));
   const transcript = vm.stdout.replaceAll('\r', '');
@@ -58,12 +60,41 @@ test("the node's totals and a unit's cgroup v2 usage arrive", () => {
   expect(allocations[0].used.memoryBytes).toBeLessThan(50 * MIB);
 });
 
-test("the agent's sandbox shows it what it measures, and keeps it from changing the system", () => {
+test("the agent's sandbox shows it what it measures, and withholds root's other powers", () => {
   expect(step('sandbox').output.split('\n')).toEqual([
     ...['kernel-log', 'process-environment', 'process-files', 'device', 'socket'].map((what) => `${what} yes`),
-    'write-etc no',
-    'write-cgroup no',
+    ...['mount', 'new-namespace', 'set-uid-file', 'signal'].map((what) => `${what} no`),
   ]);
+});
+
+test("the service runs npu-smi in the host's mount namespace, where it claims no chip", () => {
+  expect(step('host-namespace')).toEqual(succeeded(/^mnt:/));
+  expect(step('service-calls').output).toBe(step('host-namespace').output);
+  expect(JSON.parse(step('node').output).devices).toMatchObject([{ health: 'ok' }]);
+});
+
+test('an ordinary user on the host reads the chips', () => {
+  expect(JSON.parse(step('ordinary-user').output).devices).toMatchObject([{ id: 'npu-0-0', health: 'ok' }]);
+});
+
+test('in a unit with a mount namespace the agent runs no npu-smi, and doctor says so from outside it', () => {
+  expect(step('guard')).toEqual(succeeded());
+  expect(step('guarded-calls')).toEqual({ output: '', status: 0 });
+  for (const name of ['doctor', 'doctor-unasked']) {
+    expect(step(name).status).toBe(6);
+    expect(JSON.parse(step(name).output).checks).toContainEqual(
+      expect.objectContaining({
+        source: 'npu-smi',
+        outcome: 'failed',
+        detail: expect.stringMatching(/running.*mount namespace/),
+      }),
+    );
+  }
+});
+
+test("an upgrade mends the first release's unit and its drop-in", () => {
+  expect(step('upgrade-agent')).toEqual(succeeded(/is running/));
+  expect(step('mended-calls').output).toBe(step('host-namespace').output);
 });
 
 test("the aggregator has its own user, and a memory limit that follows Redis's", () => {

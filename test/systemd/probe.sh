@@ -6,5 +6,7 @@ try process-environment "cat /proc/$1/environ"
 try process-files "readlink /proc/$1/fd/0"
 try device 'head -c 1 /dev/probe0'
 try socket 'redis-cli -s /var/lib/poolstat-aggregator/redis/redis.sock ping'
-try write-etc 'touch /etc/probe'
-try write-cgroup 'mkdir /sys/fs/cgroup/probe'
+try mount 'mount -t tmpfs tmpfs /mnt'
+try new-namespace 'unshare --user true'
+try set-uid-file 'touch /run/probe.suid && chmod u+s /run/probe.suid'
+try signal "kill -0 $1"

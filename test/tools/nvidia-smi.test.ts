@@ -42,6 +42,13 @@ function startHost(node: string, env: Record<string, string>, dataDir = temporar
   return { agent, ...watchNode(aggregator, node) };
 }
 
+test('polled, it accepts the same query without a loop', async () => {
+  const { until } = startHost('polled', { POOLSTAT_NVIDIA_SMI_MODE: 'polled' });
+  const { devices, problems } = await until((node) => node.devices[0]?.readings?.processesKnown);
+  expect(devices).toMatchObject(Array(3).fill({ health: 'ok', utilizationPercent: 55 }));
+  expect(problems).toEqual([]);
+});
+
 test('a healthy host, on which -q -x and pmon fail', async () => {
   const { until, faults } = startHost('healthy', { GPUS: '8', GPU0_PID: String(process.pid) });
   const { devices, problems } = await until((node) => node.devices[0]?.readings?.processesKnown);

@@ -1,6 +1,7 @@
-import { readdirSync } from 'node:fs';
+import { messageOf } from '../../../common/errors.js';
 import { MINUTE_MS } from '../../../common/units.js';
 import type { SliceFacts } from '../../../proto/generated/poolstat/v1/report.js';
+import { namesIn } from '../folders.js';
 import { DETAILS_INTERVAL_MS } from '../timing.js';
 import { type DetailedChip, deviceIdOf, isHealthy } from './chip.js';
 import type { Chip, ChipProcess } from './info.js';
@@ -23,11 +24,15 @@ interface Query<T> {
   /** The answer also lapses as soon as this changes. */
   version: string;
   everyMs: number;
+  /** A reading is unknown once its query fails. Any other answer stands until there is a new one. */
+  isReading?: boolean;
   parse(output: string): T;
 }
 
 interface Answer {
   value: unknown;
+  /** True when the latest call gave nothing that could be read. */
+  failed: boolean;
   version: string;
   atMs: number;
 }
@@ -44,6 +49,7 @@ export class Details {
   private answers = new Map<string, Answer>();
   private chips: Chip[] = [];
   private deviceNodes: string[] = [];
+  private deviceNodesProblem: string | undefined;
   private done = false;
 
   constructor(
@@ -60,9 +66,10 @@ export class Details {
   async refresh(chips: Chip[], ask: (args: string[]) => Promise<string | undefined>): Promise<void> {
     this.chips = chips;
     try {
-      this.deviceNodes = readdirSync(this.devRoot).filter((name) => /^v?davinci\d+$/.test(name));
-    } catch {
-      this.deviceNodes = [];
+      this.deviceNodes = (await namesIn(this.devRoot)).filter((name) => /^v?davinci\d+$/.test(name));
+      this.deviceNodesProblem = undefined;
+    } catch (error) {
+      this.deviceNodesProblem = `vNPUs and physical ids may be missed (${messageOf(error)})`;
     }
     const queries = new Map(
       [...this.idQueries(), ...chips.flatMap((chip) => Object.values(this.queriesOf(chip)))]
@@ -72,16 +79,30 @@ export class Details {
     this.answers = new Map([...this.answers].filter(([key]) => queries.has(key)));
     const dueMs = (key: string, { version, everyMs }: Query<unknown>): number => {
       const answer = this.answers.get(key);
-      return answer?.version === version ? answer.atMs + everyMs : 0;
+      if (answer?.version !== version) return 0;
+      return answer.atMs + (answer.failed ? Math.min(everyMs, DETAILS_INTERVAL_MS) : everyMs);
     };
     const due = [...queries].filter((entry) => dueMs(...entry) <= performance.now());
     for (const [key, query] of due.sort((a, b) => dueMs(...a) - dueMs(...b))) {
       const output = await ask(['info', ...query.args]);
       if (output === undefined) break;
-      const value = query.parse(output) ?? (query.args.includes('common') ? undefined : this.answers.get(key)?.value);
-      this.answers.set(key, { value, version: query.version, atMs: performance.now() });
+      const parsed = query.parse(output);
+      const value = parsed ?? (query.isReading ? undefined : this.answers.get(key)?.value);
+      this.answers.set(key, { value, failed: parsed === undefined, version: query.version, atMs: performance.now() });
     }
     this.done ||= this.answers.size === queries.size;
+  }
+
+  /** What may be left out of `complete`'s lists. */
+  problems(chips: Chip[]): string[] {
+    const which = (isAffected: (chip: Chip) => boolean): string => chips.filter(isAffected).map(deviceIdOf).join(', ');
+    const undivided = which((chip) => this.hasFailed(this.queriesOf(chip).vnpus));
+    const crowded = which((chip) => this.hasFailed(this.queriesOf(chip).processes));
+    return [
+      this.deviceNodesProblem,
+      undivided && `vNPUs may be missed on ${undivided}: npu-smi info -t info-vnpu failed`,
+      crowded && `only ${TABLE_MAX_PROCESSES} processes are known on ${crowded}: npu-smi info -t proc-mem failed`,
+    ].filter((problem): problem is string => Boolean(problem));
   }
 
   complete(chips: Chip[]): DetailedChip[] {
@@ -92,6 +113,7 @@ export class Details {
         [chip, ...own].map((each) => each[name]).find((value) => value !== undefined);
       const { health, power, vnpus, processes } = this.queriesOf(chip);
       const slices = this.answer(vnpus);
+      const mayBeDivided = vnpus !== undefined && slices?.length !== 0;
       const more = this.recent(processes)?.get(chip.chipId ?? 0) ?? [];
       const isNew = ({ pid }: ChipProcess): boolean => !chip.processes?.some((process) => process.pid === pid);
       return {
@@ -102,7 +124,7 @@ export class Details {
         powerWatts: chip.powerWatts ?? this.recent(power),
         slices,
         // The driver prints 0 for a chip that is divided, however busy its slices are.
-        utilizationPercent: slices?.length && chip.utilizationPercent === 0 ? undefined : chip.utilizationPercent,
+        utilizationPercent: mayBeDivided && chip.utilizationPercent === 0 ? undefined : chip.utilizationPercent,
         processes: chip.processes && [...chip.processes, ...more.filter(isNew)],
       };
     });
@@ -128,7 +150,7 @@ export class Details {
     health?: Query<string>;
     power?: Query<number | undefined>;
     vnpus?: Query<SliceFacts[] | undefined>;
-    processes?: Query<Map<number, ChipProcess[]>>;
+    processes?: Query<Map<number, ChipProcess[]> | undefined>;
   } {
     const query = <T>(
       args: string[],
@@ -144,17 +166,27 @@ export class Details {
     const vnpuNodes = this.deviceNodes.filter((name) => name.startsWith('v')).join();
     // The figure is the whole board's, so it goes to the first chip, as the table does for an A3.
     const lacksPower = chip.name.includes('310P') && chip.chipId === 0 && chip.powerWatts === undefined;
+    const parseProcesses = (output: string): Map<number, ChipProcess[]> | undefined => {
+      const byChip = parseProcessMemory(output);
+      return byChip.size > 0 ? byChip : undefined;
+    };
     const full = (chip.processes?.length ?? 0) >= TABLE_MAX_PROCESSES;
     return {
       health: isHealthy(chip)
         ? undefined
         : query(['health', ...cardAndChip(chip)], parseHealthErrors, MINUTE_MS, chip.health),
-      power: lacksPower ? query(['common', ...card(chip)], parseBoardPower, 3 * this.intervalMs) : undefined,
+      power: lacksPower
+        ? { ...query(['common', ...card(chip)], parseBoardPower, 3 * this.intervalMs), isReading: true }
+        : undefined,
       vnpus: vnpuNodes
         ? query(['info-vnpu', ...cardAndChip(chip)], parseVnpus, DETAILS_INTERVAL_MS, vnpuNodes)
         : undefined,
-      processes: full ? query(['proc-mem', ...card(chip)], parseProcessMemory, 0) : undefined,
+      processes: full ? { ...query(['proc-mem', ...card(chip)], parseProcesses, 0), isReading: true } : undefined,
     };
+  }
+
+  private hasFailed(query: Query<unknown> | undefined): boolean {
+    return query !== undefined && this.answers.get(query.args.join(' '))?.failed === true;
   }
 
   private answer<T>(query: Query<T> | undefined): T | undefined {

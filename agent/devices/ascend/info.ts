@@ -150,6 +150,7 @@ function addProcesses(chips: Chip[], lines: string[], closed: boolean): void {
     .filter((cells) => cells !== undefined);
   const nameAt = header.findIndex(([label]) => label === 'process name');
   let understood = closed && rows.length > 0;
+  const inDoubt = new Set<number | undefined>();
   for (const cells of rows) {
     // A process's name may hold the bar that divides cells.
     if (nameAt >= 0 && cells.length > header.length) cells.splice(nameAt, cells.length - header.length);
@@ -158,12 +159,16 @@ function addProcesses(chips: Chip[], lines: string[], closed: boolean): void {
     const cardId = wholeNumber(idleCard) ?? cardOf(values);
     const pid = wholeNumber(values?.get('process id'));
     // A row that cannot be read may be anyone's, so no chip is known to be idle.
-    understood &&= idleCard !== undefined || (cardId !== undefined && pid !== undefined);
+    const isReadable = idleCard !== undefined || (cardId !== undefined && pid !== undefined);
+    understood &&= isReadable;
+    if (!isReadable) inDoubt.add(cardId);
     for (const chip of chips.filter((each) => each.cardId === cardId)) {
       chip.processes ??= [];
       if (!pid || (chip.chipId ?? 0) !== (values?.has('chip') ? wholeNumber(values.get('chip')) : 0)) continue;
       chip.processes.push({ pid, memoryBytes: bytesFromMib(values?.get('process memory')) });
     }
   }
+  // Part of a card's list must not pass for the whole.
+  for (const chip of chips) if (inDoubt.has(chip.cardId)) chip.processes = undefined;
   if (understood) for (const chip of chips) chip.processes ??= [];
 }

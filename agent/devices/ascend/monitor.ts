@@ -33,6 +33,9 @@ export class AscendMonitor implements Monitor {
       const good = !result.failure && info.recognised && (info.chips.length > 0 || !info.damaged);
       this.table = good ? timed({ ...info, damaged: info.damaged || result.exitCode !== 0 }, askedMs) : undefined;
       this.problems = good ? tableProblems(info, result.output) : [];
+      if (good && result.exitCode !== 0) {
+        this.problems.push(`npu-smi exited with status ${result.exitCode}, so chips may be left out`);
+      }
       this.failure = good
         ? undefined
         : (result.failure ?? parseFailure(result.output) ?? this.tool.unrecognised(result));
@@ -41,7 +44,8 @@ export class AscendMonitor implements Monitor {
         const untilMs = performance.now() + Math.max(intervalMs / 2, 2 * SECOND_MS);
         await this.details.refresh(info.chips, async (args) => {
           if (performance.now() > untilMs || signal.aborted) return undefined;
-          return (await this.tool.run(args, { timeoutMs, signal })).output;
+          const { output, failure } = await this.tool.run(args, { timeoutMs, signal });
+          return failure ? '' : output;
         });
       }
       ready();
@@ -63,6 +67,7 @@ export class AscendMonitor implements Monitor {
           }
         : { ...device, sample: DeviceSample.create({ id: device.facts.id }), assessed: false },
     );
-    return { devices, problems, settled: true, complete: !table.value.damaged };
+    const gaps = this.details.problems(table.value.chips);
+    return { devices, problems: [...problems, ...gaps], settled: true, complete: !table.value.damaged };
   }
 }

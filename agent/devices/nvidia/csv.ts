@@ -82,7 +82,7 @@ export function gpusWithProcesses({ rows }: Table): Gpu[] {
   for (const row of rows) {
     const pid = wholeNumber(row.get('pid'));
     // A container without privileges is told that a MIG card has processes, but not which.
-    if (!pid && !complaintIn(row.get('pid') ?? '')) continue;
+    if (!pid && !/^\[|^N\/A$/.test(row.get('pid') ?? '') && !complaintIn(row.get('pid') ?? '')) continue;
     const key = row.get('uuid') ?? row.get('pci.bus_id') ?? '';
     const gpu = gpus.get(key) ?? { cells: row, processes: new Map<number, GpuProcess>() };
     if (pid) gpu.processes.set(pid, { pid, memoryBytes: bytesFromMib(row.get('used_memory')) });

@@ -3,9 +3,9 @@ import { ageMs, DETAILS_INTERVAL_MS, ifFresh, type Timed, timed } from '../timin
 import type { ToolResult } from '../tool.js';
 import { firstLine, pciAddress } from '../values.js';
 import { parseCsv } from './csv.js';
-import { REMAP_FIELDS } from './fields.js';
+import { FABRIC_FIELDS, REMAP_FIELDS } from './fields.js';
 import { parseXmlQuery } from './full-query.js';
-import { type Cells, type Gpu, type GpuProcess, textOf } from './gpu.js';
+import { type Cells, complaintOf, type Gpu, type GpuProcess, textOf } from './gpu.js';
 import { joinInstances } from './mig.js';
 
 /** Runs nvidia-smi on the cards that can be opened. */
@@ -79,6 +79,10 @@ export class Details {
     for (const field of SLOW_FIELDS) {
       const text = textOf(remap ?? cells, field) ?? (queried && textOf(queried.cells, field));
       if (text !== undefined && !cells.has(field)) cells.set(field, text);
+    }
+    // The fabric's status is an error's text, which `textOf` would take for no value.
+    for (const field of queried && !complaintOf(queried) ? FABRIC_FIELDS : []) {
+      if (!cells.has(field)) cells.set(field, queried?.cells.get(field) ?? '');
     }
     if (!queried || !this.xml) return { ...gpu, cells };
     const usageIsRecent = ageMs(this.xml) < 2 * MIG_INTERVAL_MS + this.intervalMs;

@@ -1,5 +1,6 @@
-import { readdir, readFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { namesIn } from '../folders.js';
 import { pciAddress } from '../values.js';
 import type { Cells } from './gpu.js';
 
@@ -15,17 +16,22 @@ export function parseInformation(text: string): Cells {
   );
 }
 
-/** The PCI addresses of the cards that the kernel module has, whether or not they work. */
-export async function driverCards(procRoot: string): Promise<string[]> {
-  return readdir(join(procRoot, 'driver/nvidia/gpus')).catch(() => []);
+/** The bus ids of the cards that the kernel module has, whether or not they work. */
+export function driverCards(procRoot: string): Promise<string[]> {
+  return namesIn(join(procRoot, 'driver/nvidia/gpus'));
+}
+
+/** Empty when it cannot be read, which leaves each of its values unknown. */
+export function readInformation(procRoot: string, busId: string): Promise<string> {
+  return readFile(join(procRoot, 'driver/nvidia/gpus', busId, 'information'), 'utf8').catch(() => '');
 }
 
 /** By PCI address. The files are read one at a time: on a wedged driver each read would hold a thread for good. */
 export async function readDriverFiles(procRoot: string): Promise<Map<string, Cells>> {
   const cards = new Map<string, Cells>();
-  for (const busId of await driverCards(procRoot)) {
-    const text = await readFile(join(procRoot, 'driver/nvidia/gpus', busId, 'information'), 'utf8').catch(() => '');
-    cards.set(pciAddress(busId) ?? busId, parseInformation(text));
+  // A list that cannot be read is reported with the kernel's cards.
+  for (const busId of await driverCards(procRoot).catch(() => [])) {
+    cards.set(pciAddress(busId) ?? busId, parseInformation(await readInformation(procRoot, busId)));
   }
   return cards;
 }

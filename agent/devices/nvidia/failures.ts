@@ -74,6 +74,11 @@ export function parseFailure(output: string): ToolFailure | undefined {
   return FAILURES.find(([pattern]) => pattern.test(start))?.[1];
 }
 
+/** Status 14 is only the infoROM warning. */
+export function isAnswer({ exitCode }: { exitCode?: number }): boolean {
+  return exitCode === 0 || exitCode === 14;
+}
+
 export function refusedField(output: string): string | undefined {
   return /Field "([^"]+)" is not a valid field/.exec(output)?.[1];
 }

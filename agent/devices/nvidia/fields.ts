@@ -18,6 +18,8 @@ export const REMAP_FIELDS = ['correctable', 'uncorrectable', 'pending', 'failure
   (name) => `remapped_rows.${name}`,
 );
 
+export const FABRIC_FIELDS = ['fabric.state', 'fabric.status', 'fabric.health.summary'];
+
 const WANTED_FIELDS = new Set([
   ...BASIC_FIELDS,
   ...REMAP_FIELDS,
@@ -34,6 +36,7 @@ const WANTED_FIELDS = new Set([
   'reset_status.drain_and_reset_recommended',
   'gpu_recovery_action',
   'mig.mode.current',
+  ...FABRIC_FIELDS,
 ]);
 
 const ALIASES = new Map([
@@ -59,10 +62,14 @@ export function parseFieldHelp(text: string): string[][] {
     .map((line) => [...line.matchAll(/"([\w.]+)"/g)].map((match) => match[1]!));
 }
 
+export function listsFields(help: string): boolean {
+  return parseFieldHelp(help).flat().includes('index');
+}
+
 /** What to ask this driver for, in its own spelling: one unknown field would fail the whole query. */
 export function chooseFields(help: string): string[] {
   const offered = parseFieldHelp(help).map((names) => names.find((name) => WANTED_FIELDS.has(name)) ?? names[0]!);
-  if (!offered.includes('index')) return BASIC_FIELDS;
+  if (!listsFields(help)) return BASIC_FIELDS;
   const byCanonicalName = new Map(offered.map((name) => [canonicalField(name), name]));
   return [...WANTED_FIELDS].flatMap((name) => byCanonicalName.get(name) ?? []);
 }

@@ -2,6 +2,7 @@ import { addKnown } from '../../../common/units.js';
 import { DeviceFacts, DeviceProcess, DeviceSample, type Fault } from '../../../proto/generated/poolstat/v1/report.js';
 import { type Device, fault, hasReadings, type Severity } from '../device.js';
 import { bytesFromMib, celsius, megahertz, pciAddress, percent, watts, wholeNumber } from '../values.js';
+import { fabricFaults } from './fabric.js';
 import { type Complaint, complaintIn } from './failures.js';
 import { describeSlices, type MigInstance } from './mig.js';
 
@@ -190,5 +191,5 @@ function findFaults({ cells, inforomCorrupted }: Gpu, sample: DeviceSample, comp
     add('hardware-slowdown', 'warning', 'hardware slowdown: the GPU has cut its clocks; check its power and cooling');
   }
   if (inforomCorrupted) add('inforom-corrupted', 'warning', "the GPU's infoROM is corrupted");
-  return faults;
+  return [...faults, ...fabricFaults(sample.id, cells)];
 }

@@ -23,6 +23,8 @@ export class KernelLog {
   private readonly file: number;
   private readonly buffer = Buffer.allocUnsafeSlow(16 * KIB);
   private partialLine = '';
+  /** True when the last call of `readNew` found that records had been overwritten. */
+  overrun = false;
 
   constructor(path: string) {
     this.file = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
@@ -31,13 +33,17 @@ export class KernelLog {
   /** The NVIDIA driver's records since the last call. */
   readNew(): KernelRecord[] {
     const records: KernelRecord[] = [];
+    this.overrun = false;
     for (let reads = 0; reads < MAX_READS; reads++) {
       let length: number;
       try {
         length = readSync(this.file, this.buffer);
       } catch (error) {
         // EPIPE says that records were overwritten before we came to them. The next read goes on from the oldest.
-        if (errnoOf(error) === 'EPIPE') continue;
+        if (errnoOf(error) === 'EPIPE') {
+          this.overrun = true;
+          continue;
+        }
         if (errnoOf(error) === 'EAGAIN') break;
         throw error;
       }

@@ -1,15 +1,16 @@
 import { messageOf } from '../../../common/errors.js';
 import { SECOND_MS } from '../../../common/units.js';
-import type { SourceContext } from '../../source.js';
 import { type Device, type Monitor, type Observation, type ToolFailure, withUniqueIds } from '../device.js';
 import { ageMs, atMost, DETAILS_INTERVAL_MS, ifFresh, type Pace, rest, type Timed, timed } from '../timing.js';
 import type { Tool, ToolResult } from '../tool.js';
 import { firstLine, pciAddress, wholeNumber } from '../values.js';
+import type { DeviceContext } from '../vendor-support.js';
 import { parseRow, supersede } from './csv.js';
 import { type Ask, Details, isMig } from './details.js';
 import { driverCards, readDriverFiles } from './driver-files.js';
-import { parseFailure, parseInforomWarnings, refusedField } from './failures.js';
-import { canonicalField, chooseFields } from './fields.js';
+import { withoutBootFaults } from './fabric.js';
+import { isAnswer, parseFailure, parseInforomWarnings, refusedField } from './failures.js';
+import { canonicalField, chooseFields, listsFields } from './fields.js';
 import { type Cells, complaintOf, type Gpu, toDevice } from './gpu.js';
 import { parseList } from './list.js';
 import { describeUnreachable } from './parse.js';
@@ -22,7 +23,7 @@ const indexOf = (gpu: Gpu): number => Number(gpu.cells.get('index'));
 
 /**
  * Polls nvidia-smi in sessions. A session lists the cards and the driver's fields, then holds one looped query open
- * while processes and details are asked for beside it. It ends when the loop does, or when the list of cards changes.
+ * (or repeats a single one) while processes and details are asked for beside it. It ends when the loop does, or when the list of cards changes.
  */
 export class NvidiaMonitor implements Monitor {
   private listed: Gpu[] = [];
@@ -40,11 +41,12 @@ export class NvidiaMonitor implements Monitor {
   /** Why a new call fails while the loop goes on, as it does after a driver upgrade. */
   private sideFailure: ToolFailure | undefined;
   private processError: string | undefined;
+  private fieldsUnknown = false;
 
   constructor(
     private readonly tool: Tool,
     private readonly pace: Pace,
-    private readonly context: Pick<SourceContext, 'procRoot' | 'log'>,
+    private readonly context: DeviceContext,
   ) {
     this.details = new Details(pace.intervalMs);
     this.processes = new Processes(pace.intervalMs, context.log);
@@ -70,12 +72,13 @@ export class NvidiaMonitor implements Monitor {
   observe(): Observation {
     const gpus = this.gpus();
     const devices = gpus.map((gpu): Device => {
-      const device = toDevice(gpu);
+      const device = withoutBootFaults(toDevice(gpu), this.context.procRoot);
       const row = ifFresh(this.rows.get(indexOf(gpu)), this.pace.intervalMs);
       device.sample.readingAgeMs = row && ageMs(row);
       return { ...device, assessed: device.assessed && this.details.settled, processesAskedMs: this.processes.askedMs };
     });
     const problems = gpus.filter((gpu) => gpu.complaint).map(describeUnreachable);
+    if (this.fieldsUnknown) problems.push('memory errors, slowdowns and the fabric go unseen: --help-query-gpu failed');
     if (this.processError) problems.push(`the processes on the GPUs are unknown: ${this.processError}`);
     if (this.details.error && gpus.some(isMig))
       problems.push(`MIG use is unknown: -q -x failed: ${this.details.error}`);
@@ -104,13 +107,16 @@ export class NvidiaMonitor implements Monitor {
 
   private async fail(failure: ToolFailure): Promise<void> {
     // With no card in the kernel's list either, this is simply a host without GPUs.
-    const empty = failure.kind === 'no-devices' && (await driverCards(this.context.procRoot)).length === 0;
+    const cards =
+      failure.kind === 'no-devices' ? await driverCards(this.context.procRoot).catch(() => undefined) : undefined;
+    const empty = cards?.length === 0;
     this.listed = [];
     this.rows.clear();
     this.inforomCorrupted.clear();
     this.details = new Details(this.pace.intervalMs);
     this.failure = empty ? undefined : failure;
     this.sideFailure = this.processError = undefined;
+    this.fieldsUnknown = false;
     this.complete = failure.kind === 'no-devices';
     this.settled = true;
   }
@@ -129,6 +135,7 @@ export class NvidiaMonitor implements Monitor {
     const help = await this.tool.run(['--help-query-gpu'], call);
     if (help.failure || signal.aborted) return help.failure;
     const fields = chooseFields(help.output).filter((field) => !this.refusedFields.has(field));
+    this.fieldsUnknown = !listsFields(help.output);
     await this.loadDriverFiles();
     // An index may mean another card now.
     if (describeList(listed) !== describeList(this.listed)) {
@@ -154,6 +161,7 @@ export class NvidiaMonitor implements Monitor {
     const refused = refusedField(result.output);
     if (refused !== undefined && refused !== 'index' && fields.includes(refused)) this.refusedFields.add(refused);
     // A loop that worked and then died has proved nothing: the next session will tell.
+    if (beside && result.failure?.kind === 'tool-failed') return undefined;
     return this.failureOf(result) ?? (beside ? undefined : this.tool.unrecognised(result));
   }
 
@@ -173,6 +181,7 @@ export class NvidiaMonitor implements Monitor {
     const names = fields.map(canonicalField);
     const open = this.listed.filter((gpu) => !gpu.complaint).map(indexOf);
     const args = [`--query-gpu=${fields.join(',')}`, '--format=csv,noheader,nounits', ...selectionOf(this.listed)];
+    if (this.context.settings.nvidiaSmiMode === 'held') args.push('-lms', String(intervalMs));
     for (;;) {
       const startedMs = performance.now();
       const awaited = new Set(open);
@@ -194,12 +203,12 @@ export class NvidiaMonitor implements Monitor {
         return true;
       };
       const call = { timeoutMs: firstTimeoutMs, silenceMs: intervalMs + timeoutMs, signal, onLine };
-      const result = await this.tool.run([...args, '-lms', String(intervalMs)], call);
+      const result = await this.tool.run(args, call);
       clearTimeout(trailing);
-      // Where the program answers once and leaves, as some wrappers do, it is simply run again.
-      if (!trailing || result.exitCode !== 0) return result;
+      // When it is polled the program answers once and leaves, and some wrappers always do.
+      if (!trailing || !isAnswer(result)) return result;
       onSample();
-      if (!(await rest(intervalMs, signal))) return result;
+      if (!(await rest(Math.max(startedMs + intervalMs - performance.now(), intervalMs / 2), signal))) return result;
     }
   }
 

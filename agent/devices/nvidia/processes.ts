@@ -4,7 +4,8 @@ import type { ToolResult } from '../tool.js';
 import { firstLine } from '../values.js';
 import { gpusWithProcesses, parseCsv } from './csv.js';
 import type { Ask } from './details.js';
-import type { Gpu, GpuProcess } from './gpu.js';
+import { isAnswer } from './failures.js';
+import { type Gpu, type GpuProcess, textOf } from './gpu.js';
 import { parsePmon, processesByIndex } from './pmon.js';
 
 // Without process_name: it can be a whole command line, and a newline in it would forge a row.
@@ -14,6 +15,15 @@ export const PMON_QUERY = ['pmon', '-c', '1', '-s', 'um'];
 
 /** Drivers up to 550 say that pmon takes no more cards than this. */
 const PMON_MAX_CARDS = 4;
+
+/** Idle cards print nothing, so an answer that is not understood would pass for idle cards. */
+function isProcessList(output: string): boolean {
+  const { rows, cut } = parseCsv(output, FIELDS);
+  // Wrappers and preloaded libraries print lines of their own.
+  const complaints = /^\W*(Not Supported|N\/A|Unknown Error|Insufficient Permissions|Unable to|Failed to)/im;
+  const lost = output.split('\n').filter((line) => line.startsWith('GPU-')).length > rows.length;
+  return !cut && !lost && !complaints.test(output);
+}
 
 /** The processes on each card. The list is asked for anew each time, as a loop of it is silent when all are idle. */
 export class Processes {
@@ -34,10 +44,8 @@ export class Processes {
   async refreshList(ask: Ask): Promise<ToolResult | undefined> {
     const askedMs = performance.now();
     const result = await ask(PROCESS_QUERY);
-    const gpus = gpusWithProcesses(parseCsv(result.output, FIELDS));
-    // Status 14 is only the infoROM warning.
-    const good = result.exitCode === 0 || result.exitCode === 14;
-    this.compute = good ? timed(gpus, askedMs) : undefined;
+    const good = isAnswer(result) && isProcessList(result.output);
+    this.compute = good ? timed(gpusWithProcesses(parseCsv(result.output, FIELDS)), askedMs) : undefined;
     return good ? undefined : result;
   }
 
@@ -59,7 +67,9 @@ export class Processes {
   of({ cells }: Gpu): GpuProcess[] | undefined {
     const list = ifFresh(this.compute, this.intervalMs)?.value;
     const own = list?.find((gpu) => gpu.cells.get('uuid') === cells.get('uuid'));
-    if (!list || (own && !own.processes)) return undefined;
+    // A process on a card that is not named may be on this one.
+    const hasUnplaced = list?.some((gpu) => textOf(gpu.cells, 'uuid') === undefined);
+    if (!list || hasUnplaced || (own && !own.processes)) return undefined;
     const compute = own?.processes ?? [];
     const watched = ifFresh(this.pmon.get(Number(cells.get('index'))), this.intervalMs)?.value ?? [];
     return [

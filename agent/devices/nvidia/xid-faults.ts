@@ -68,9 +68,11 @@ export class XidFaults {
     this.state.held = this.state.held.filter(({ untilMs }) => untilMs > uptimeMs);
   }
 
-  /** Ends the Xids of one card, or of all. */
-  clear(address?: string): void {
+  /** Ends the Xids of one card, or of all, and says how many there were. */
+  clear(address?: string): number {
+    const before = this.state.held.length;
     this.state.held = this.state.held.filter((held) => address !== undefined && held.address !== address);
+    return before - this.state.held.length;
   }
 
   /** After an operator's reset. A card that fell off the bus needs more than that. */

@@ -1,21 +1,10 @@
-import { readFileSync } from 'node:fs';
-import { uptime } from 'node:os';
-import { join } from 'node:path';
 import { errnoOf, messageOf } from '../../../common/errors.js';
-import { SECOND_MS } from '../../../common/units.js';
 import { OFF } from '../settings.js';
+import { bootId, hostUptimeMs } from './boot.js';
 import { KernelLog } from './kernel-log.js';
 import { XidFaults, type XidState } from './xid-faults.js';
 
 export const KERNEL_LOG_REMEDY = 'give the agent CAP_SYSLOG and access to the file, or set --kernel-log off';
-
-function readOptional(path: string): string {
-  try {
-    return readFileSync(path, 'utf8').trim();
-  } catch {
-    return '';
-  }
-}
 
 function describeKernelLogError(path: string, error: unknown): string {
   return `Xid errors are not seen, because ${path} cannot be read (${errnoOf(error) ?? messageOf(error)})`;
@@ -31,12 +20,12 @@ export class XidWatch {
     private readonly procRoot: string,
     saved: XidState | undefined,
   ) {
-    this.xids = new XidFaults(saved, readOptional(join(procRoot, 'sys/kernel/random/boot_id')));
+    this.xids = new XidFaults(saved, bootId(procRoot));
   }
 
   /** Returns why the log could not be read, if it could not. What is held lapses in its time either way. */
   poll(): string | undefined {
-    const uptimeMs = (parseFloat(readOptional(join(this.procRoot, 'uptime'))) || uptime()) * SECOND_MS;
+    const uptimeMs = hostUptimeMs(this.procRoot);
     try {
       if (this.path !== OFF) this.log ??= new KernelLog(this.path);
       this.xids.take(this.log?.readNew() ?? [], uptimeMs);
@@ -46,6 +35,10 @@ export class XidWatch {
       this.xids.lapse(uptimeMs);
       return describeKernelLogError(this.path, error);
     }
+  }
+
+  get overrun(): boolean {
+    return this.log?.overrun ?? false;
   }
 
   close(): void {

@@ -1,0 +1,48 @@
+import type { ListKernelCards } from '../kernel-cards.js';
+import { pciDevices } from '../pci.js';
+import type { DeviceContext, VendorSupport } from '../vendor-support.js';
+import { driverCards, readInformation } from './driver-files.js';
+import { chooseFields } from './fields.js';
+import { NvidiaMonitor } from './monitor.js';
+import { parseNvidiaSmi } from './parse.js';
+import { PMON_QUERY, PROCESS_QUERY } from './processes.js';
+
+const PCI_VENDOR_ID = 0x10de;
+/** VGA and 3D controllers. An NVSwitch is a bridge. */
+const GPU_CLASSES = [0x0300, 0x0302];
+
+/** The kernel module's cards, and those on the bus that no driver has taken. One under nouveau is not for compute. */
+function kernelCards({ procRoot, sysRoot }: DeviceContext): ListKernelCards {
+  /** By bus id. Reading it goes through the driver, so that is done once for a card. */
+  let excluded = new Map<string, boolean>();
+  return async () => {
+    const latest = new Map<string, boolean>();
+    for (const busId of await driverCards(procRoot)) {
+      latest.set(busId, excluded.get(busId) ?? /^GPU Excluded:\s*Yes/m.test(await readInformation(procRoot, busId)));
+    }
+    excluded = latest;
+    const onBus = (await pciDevices(sysRoot, PCI_VENDOR_ID))
+      .filter(({ classCode, driver = 'nvidia' }) => GPU_CLASSES.includes(classCode) && driver === 'nvidia')
+      .map(({ busId }) => busId);
+    return [...new Set([...latest.keys(), ...onBus])].filter((busId) => !latest.get(busId)).map((name) => ({ name }));
+  };
+}
+
+export const nvidiaSupport: VendorSupport = {
+  toolSpec: ({ settings }) => ({
+    path: settings.nvidiaSmi,
+    folders: ['/usr/bin', '/usr/sbin', '/usr/local/nvidia/bin', '/usr/lib/wsl/lib'],
+  }),
+  createMonitor: (tool, pace, context) => new NvidiaMonitor(tool, pace, context),
+  kernelCards,
+  parse: parseNvidiaSmi,
+  async record(save) {
+    await save('list.txt', ['-L']);
+    const fields = chooseFields(await save('fields.txt', ['--help-query-gpu']));
+    await save('gpus.csv', [`--query-gpu=${fields.join(',')}`, '--format=csv']);
+    await save('processes.csv', [PROCESS_QUERY[0]!, '--format=csv']);
+    await save('query.xml', ['-q', '-x']);
+    await save('pmon.txt', PMON_QUERY);
+  },
+  check: async (tool, observation, context) => (await import('./checks.js')).checkNvidia(tool, observation, context),
+};
