@@ -59,6 +59,7 @@ const RPCS: Record<string, Who[]> = {
   'LedgerService/ListPrices': JOBS,
   'LedgerService/SetPrice': ADMINS,
   'NodeService/GetNode': NODES,
+  'NodeService/RankNodes': NODES,
   'NodeService/ListNodes': NODES,
   'NodeService/SetNodeState': ADMINS,
   'NodeService/WatchNodes': NODES,
@@ -261,6 +262,7 @@ test('a viewer does see them by the routes that node-read shares, and node-read 
   const shown = (await answersTo('viewer')).filter(({ text }) => text.includes(PRIVATE)).map(({ name }) => name);
   const shared = [
     'NodeService/GetNode',
+    'NodeService/RankNodes',
     'DeviceService/ListDevices',
     'EventService/ListEvents',
     'GET /metrics?collect=all',
