@@ -1,77 +1,121 @@
 import { statSync } from 'node:fs';
-import { invalid, messageOf } from '../common/errors.js';
-import type { Facts, Problem, Sample, SourceHealth } from '../proto/generated/poolstat/v1/report.js';
+import { invalid } from '../common/errors.js';
+import { MINUTE_MS, SECOND_MS } from '../common/units.js';
+import type { DeviceFacts, Facts, Problem, Sample, SourceHealth } from '../proto/generated/poolstat/v1/report.js';
 import { createAllocationSource } from './allocations/index.js';
 import { createDeviceSource } from './devices/source.js';
 import { createHostSource } from './host/index.js';
+import { LastKnown } from './last-known.js';
+import { ALLOCATIONS_UNKNOWN, nodeFaults } from './node-faults.js';
 import type { AgentSettings } from './settings.js';
-import type { AllocationSource, DeviceSource, HostSource, SourceContext } from './source.js';
+import type {
+  AllocationReading,
+  AllocationSource,
+  DeviceReading,
+  DeviceSource,
+  HostReading,
+  HostSource,
+  LocateProcess,
+  SourceContext,
+} from './source.js';
+import { TimedSource } from './timed-source.js';
 
-/** Reads every source into one sample. */
+/** After this, sampling begins without what a source is still finding out. */
+const START_WAIT_MS = 5 * SECOND_MS;
+/** A one-off command has no later sample, so it waits for as long as the device tools can take. */
+const ONE_OFF_DEVICES_WAIT_MS = 10 * MINUTE_MS;
+const READ_DEADLINE_MS = 5 * SECOND_MS;
+
+export interface Sources {
+  host: HostSource;
+  allocations: AllocationSource;
+  devices: DeviceSource;
+}
+
+export function createSources(context: SourceContext, settings: AgentSettings): Sources {
+  checkRoot('--proc-root', context.procRoot, '/proc');
+  checkRoot('--sys-root', context.sysRoot, '/sys');
+  return {
+    host: createHostSource(context),
+    allocations: createAllocationSource(context, settings),
+    devices: createDeviceSource(context, settings),
+  };
+}
+
+/** Reads every source into one sample, each under a deadline. What a failed source last listed stays listed. */
 export class Sampler {
-  private readonly host: HostSource;
-  private readonly allocations: AllocationSource;
-  private readonly devices: DeviceSource;
-  private readonly errors = new Map<string, number>();
+  private readonly host: TimedSource<HostReading, void>;
+  private readonly allocations: TimedSource<AllocationReading, readonly DeviceFacts[]>;
+  private readonly devices: TimedSource<DeviceReading, LocateProcess>;
+  private readonly lastKnown = new LastKnown();
+  private hostFacts: HostReading['facts'] | undefined;
   private logged = new Set<string>();
 
   constructor(
     private readonly context: SourceContext,
     settings: AgentSettings,
+    private readonly sources: Sources = createSources(context, settings),
+    deadlineMs: number = READ_DEADLINE_MS,
   ) {
-    checkRoot('--proc-root', context.procRoot, '/proc');
-    checkRoot('--sys-root', context.sysRoot, '/sys');
-    this.host = createHostSource(context);
-    this.allocations = createAllocationSource(context, settings);
-    this.devices = createDeviceSource(context, settings);
+    this.host = new TimedSource('host', sources.host, deadlineMs);
+    this.allocations = new TimedSource('allocations', sources.allocations, deadlineMs);
+    this.devices = new TimedSource('devices', sources.devices, deadlineMs);
   }
 
   async start(): Promise<void> {
-    await Promise.all([this.host.start(), this.allocations.start(), this.devices.start()]);
+    await Promise.all([
+      this.host.start(START_WAIT_MS),
+      this.allocations.start(START_WAIT_MS),
+      this.devices.start(this.context.dataDir === undefined ? ONE_OFF_DEVICES_WAIT_MS : START_WAIT_MS),
+    ]);
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.host.stop(), this.allocations.stop(), this.devices.stop()]);
+    const { host, allocations, devices } = this.sources;
+    await Promise.all([host.stop(), allocations.stop(), devices.stop()]);
   }
 
   async read(): Promise<{ sample: Sample; facts: Facts; sources: SourceHealth[] }> {
-    const problems: Problem[] = [];
-    const sources: SourceHealth[] = [];
-    const timed = async <Reading>(
-      name: string,
-      read: () => Promise<Reading & { problems: Problem[] }>,
-    ): Promise<Reading | undefined> => {
-      const startMs = performance.now();
-      // A bug in one source must not cost the readings of the others.
-      const reading = await read().catch(
-        (error: unknown) => void problems.push({ source: name, message: messageOf(error) }),
-      );
-      problems.push(...(reading?.problems ?? []));
-      const errors = (this.errors.get(name) ?? 0) + (reading?.problems.length === 0 ? 0 : 1);
-      this.errors.set(name, errors);
-      sources.push({ name, errors, durationSeconds: Math.round((performance.now() - startMs) * 1000) / 1e6 });
-      return reading ?? undefined;
-    };
-    const host = await timed('host', () => this.host.read());
-    const allocations = await timed('allocations', () => this.allocations.read(this.devices.facts()));
-    const devices = await timed('devices', () => this.devices.read((pid) => this.allocations.locate(pid)));
+    const hostRead = await this.host.read();
+    this.hostFacts = hostRead.reading?.facts ?? this.hostFacts;
+    const allocationsRead = await this.allocations.read(this.sources.devices.facts());
+    const allocations = this.lastKnown.takeAllocations(allocationsRead.reading);
+    const { incomplete } = allocations;
+    const devicesRead = await this.devices.read((pid) => {
+      const place = this.sources.allocations.locate(pid);
+      // Without a whole list, nothing shows that a process's allocation has ended.
+      return place && incomplete ? { ...place, running: true } : place;
+    });
+    const deviceFacts = this.sources.devices.facts();
+    const devices = this.lastKnown.takeDevices(devicesRead.reading, deviceFacts, allocations.samples);
+    const listed = incomplete ? this.lastKnown.withGlimpsed(allocations.samples, devices.samples) : allocations.samples;
+
+    const deviceIds = deviceFacts.map(({ id }) => id);
+    if (!allocationsRead.reading) {
+      const subjects = { allocationIds: listed.map(({ id }) => id), deviceIds };
+      Object.assign(allocationsRead.problems[0]!, { kind: ALLOCATIONS_UNKNOWN, subjects });
+    }
+    if (!devicesRead.reading) devicesRead.problems[0]!.subjects = { allocationIds: [], deviceIds };
+    const attempts = [hostRead, allocationsRead, devicesRead];
+    const problems = attempts.flatMap((attempt) => attempt.problems);
     this.logChanges(problems);
     return {
       sample: {
-        host: host?.sample,
-        allocations: allocations?.samples ?? [],
-        devices: devices?.samples ?? [],
-        faults: devices?.faults ?? [],
+        host: hostRead.reading?.sample,
+        allocations: listed,
+        allocationsUnknown: incomplete || undefined,
+        devices: devices.samples,
+        faults: [...devices.faults, ...nodeFaults(this.context.nodeName, allocations)],
         problems,
         agent: undefined,
       },
       facts: {
-        host: host?.facts,
-        scheduling: allocations?.scheduling,
-        allocations: allocations?.facts ?? [],
-        devices: devices ? this.devices.facts() : [],
+        host: this.hostFacts,
+        scheduling: allocations.scheduling,
+        allocations: allocations.facts,
+        devices: deviceFacts,
       },
-      sources,
+      sources: attempts.map(({ health }) => health),
     };
   }
 

@@ -23,20 +23,25 @@ export interface SourceContext {
 }
 
 /**
- * A source of readings. Slow work (tools, APIs, statfs) runs in the background under its own deadlines,
- * and `read` gives the latest that is known, so that one stuck source leaves the others on time.
+ * A source of readings. Slow work (tools, APIs, statfs) runs in the background, and `read` gives the latest that is
+ * known. The sampler holds the deadline for `start` and `read`, and stands in for a source that fails.
  * A facts object is replaced when it changes and never mutated: its identity says whether to send it again.
  */
 export interface Source<Reading, Input = void> {
-  /** Takes the baselines for rates and starts the background work. Resolves once its first round is done or given up. */
+  /** Takes the baselines for rates and starts the background work. Resolves once its first round is done. */
   start(): Promise<void>;
-  /** Rates are over the time since the previous read, or since `start` was called. It does not reject. */
+  /** Rates are over the time since the previous read, or since `start` was called. Knowing nothing, it rejects. */
   read(input: Input): Promise<Reading & { problems: Problem[] }>;
   /** Ends children, timers and descriptors, without waiting for anything that is stuck. */
   stop(): Promise<void>;
 }
 
-export type HostSource = Source<{ sample: HostSample; facts: HostFacts }>;
+export interface HostReading {
+  sample: HostSample;
+  facts: HostFacts;
+}
+
+export type HostSource = Source<HostReading>;
 
 /** Where a process belongs, by its cgroup. */
 export interface ProcessPlace {
@@ -49,15 +54,25 @@ export interface ProcessPlace {
 /** Undefined for a process outside every allocation, or one that is gone. */
 export type LocateProcess = (pid: number) => ProcessPlace | undefined;
 
+export interface AllocationReading {
+  samples: AllocationSample[];
+  facts: AllocationFacts[];
+  scheduling: SchedulingFacts | undefined;
+  /** The host may have allocations that are not listed. */
+  incomplete?: boolean;
+}
+
 /** It is read first. It gets the host's devices, to resolve schedulers' device ids to ours. */
-export interface AllocationSource extends Source<
-  { samples: AllocationSample[]; facts: AllocationFacts[]; scheduling: SchedulingFacts },
-  readonly DeviceFacts[]
-> {
+export interface AllocationSource extends Source<AllocationReading, readonly DeviceFacts[]> {
   locate: LocateProcess;
 }
 
-export interface DeviceSource extends Source<{ samples: DeviceSample[]; faults: Fault[] }, LocateProcess> {
+export interface DeviceReading {
+  samples: DeviceSample[];
+  faults: Fault[];
+}
+
+export interface DeviceSource extends Source<DeviceReading, LocateProcess> {
   /** The devices known now. Right after a read, exactly those of its samples. */
   facts(): DeviceFacts[];
 }

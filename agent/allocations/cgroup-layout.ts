@@ -2,6 +2,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { hostRootOf, isKernelFilesystem, type KernelFiles } from '../host/kernel-files.js';
 import { readMounts } from '../host/mounts.js';
+import { type PathRules, placesOfText } from './place.js';
 
 export interface Hierarchy {
   folder: string;
@@ -38,6 +39,7 @@ function fromFolders(files: KernelFiles, root: string): Candidate[] {
   } catch (error) {
     return files.fail(root, error) ?? [];
   }
+  if (names.length === 0) return [];
   const separate = names
     .map((name): Candidate => ({ folder: join(root, name), version: 1, controllers: name.split(',') }))
     .filter(({ controllers }) => CONTROLLERS.some((controller) => controllers.includes(controller)));
@@ -60,6 +62,13 @@ export function findCgroupLayout(files: KernelFiles, procRoot: string, sysRoot: 
     if (hierarchy) layout[controller] = hierarchy;
   }
   return layout;
+}
+
+/** Whether the host has cgroups, by what /proc says, even if their tree cannot be reached. */
+export function hasSignOfCgroups(files: KernelFiles, procRoot: string, rules: PathRules): boolean {
+  if (readMounts(files, procRoot).some(({ type }) => type.startsWith('cgroup'))) return true;
+  const pids = existsSync(procRoot) ? readdirSync(procRoot).filter((name) => /^\d+$/.test(name)) : [];
+  return pids.some((pid) => placesOfText(files.read(join(procRoot, pid, 'cgroup')) ?? '', rules).length > 0);
 }
 
 export function describeLayout(layout: CgroupLayout): string {

@@ -1,6 +1,6 @@
-import { existsSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import type { CgroupUsage } from '../../proto/generated/poolstat/v1/report.js';
-import type { HeldFile, KernelFiles } from '../host/kernel-files.js';
+import { type HeldFile, isAbsence, type KernelFiles } from '../host/kernel-files.js';
 import { parseProcessTimes, TICK_SECONDS } from '../host/process-stat.js';
 import { activityFiles, type CpuTotals, readCpu, type ReadCgroupFile, readMemory } from './cgroup-files.js';
 import type { CgroupLayout } from './cgroup-layout.js';
@@ -19,6 +19,15 @@ const ZERO: CpuTotals = { total: 0, user: 0, system: 0 };
 /** The kernel brings a running task's time up to date only now and then. */
 const CPU_SLACK = 1.1;
 const MAX_SUMMED_PROCESSES = 512;
+
+/** A folder that we may not look at is not gone. */
+function isGone(location: string): boolean {
+  try {
+    return statSync(location, { throwIfNoEntry: false }) === undefined;
+  } catch (error) {
+    return isAbsence(error);
+  }
+}
 
 /** Measures one cgroup, from sample to sample. */
 export class CgroupMeter {
@@ -67,7 +76,7 @@ export class CgroupMeter {
     const usage = (this.usage = readMemory(layout, read));
     usage.throttledPeriods = cpu.throttledPeriods;
     usage.throttledSeconds = cpu.throttledSeconds;
-    if ((!cpu.totals || usage.memoryUsageBytes === undefined) && !existsSync(this.folder.location)) {
+    if ((!cpu.totals || usage.memoryUsageBytes === undefined) && isGone(this.folder.location)) {
       this.vacant = true;
       return;
     }
@@ -79,7 +88,9 @@ export class CgroupMeter {
     // A process cannot exit without using CPU, so an idle cgroup is looked into only once.
     if (usage.cpuCores || !this.host.isLive) this.vacant = this.knownOccupied = false;
     else if (!this.knownOccupied) {
-      this.vacant = processesIn(this.host.files, this.folder)?.length === 0;
+      const { files } = this.host;
+      const failuresBefore = files.failureCount;
+      this.vacant = processesIn(files, this.folder)?.length === 0 && files.failureCount === failuresBefore;
       this.knownOccupied = !this.vacant;
     }
   }

@@ -1,7 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
-import type { KernelFiles } from '../host/kernel-files.js';
+import { describeReadFailure, isAbsence, type KernelFiles } from '../host/kernel-files.js';
 import type { CgroupLayout } from './cgroup-layout.js';
-import { type PathRules, type Place, placeAt } from './place.js';
+import { isUsersOwn, type PathRules, type Place, placeAt } from './place.js';
 
 /** One cgroup. A path that is removed and made again is another object. */
 export interface Folder {
@@ -38,6 +38,8 @@ const isPlaced = (folder: Folder): folder is PlacedFolder => folder.place !== un
  * so while that stands and every known child is still there, no child is new and it need not be listed.
  */
 export class CgroupTree {
+  /** Why the latest scan may have missed allocations. */
+  blindSpot: string | undefined;
   private readonly roots: Folder[];
   private placed: PlacedFolder[] = [];
   private visited = 0;
@@ -54,19 +56,24 @@ export class CgroupTree {
     this.roots = [...locations].map((location) => newFolder('', location));
   }
 
-  /** The folders at which a place begins, each before those inside it. The same list while none has changed. */
+  /**
+   * The folders at which a place begins, each before those inside it. The same list while none has changed.
+   * It throws, and forgets nothing, when a whole hierarchy cannot be listed.
+   */
   scan(): readonly PlacedFolder[] {
-    this.visited = 0;
+    for (const { location } of this.roots) checkMounted(location);
+    this.blindSpot = undefined;
     this.changed = false;
     let topChanged = false;
     for (const root of this.roots) {
       // What an earlier hierarchy has gained or lost at its top decides what is followed in this one.
       if (topChanged) this.forgetRepeats(root);
       const before = [...root.children.keys()].join('/');
+      this.visited = 0;
       this.visit(root, 0, false);
+      if (this.visited >= MAX_FOLDERS) this.blindSpot = `there are more than ${MAX_FOLDERS} cgroups`;
       topChanged ||= before !== [...root.children.keys()].join('/');
     }
-    if (this.visited > MAX_FOLDERS) this.files.fail('every cgroup', `there are more than ${MAX_FOLDERS}`);
     if (!this.changed) return this.placed;
     const byPath = new Map<string, PlacedFolder>();
     const collect = (folder: Folder): void => {
@@ -101,7 +108,7 @@ export class CgroupTree {
       folder.inode = stats.ino;
       links = stats.nlink;
     } catch (error) {
-      return this.files.fail(folder.location, error) ?? true;
+      return this.fail(folder, error) ?? true;
     }
     // Some filesystems that a copied tree may be on keep no link counts.
     let stale = links !== folder.listedLinks || links < 2;
@@ -121,7 +128,7 @@ export class CgroupTree {
       names = entries.filter((entry) => entry.isDirectory()).map(({ name }) => name);
     } catch (error) {
       folder.listedLinks = 0;
-      return this.files.fail(folder.location, error);
+      return this.fail(folder, error);
     }
     // What was listed, not what stat saw before: a child may have come or gone in between.
     folder.listedLinks = names.length + 2;
@@ -138,6 +145,14 @@ export class CgroupTree {
     }
   }
 
+  /** A workload can close its own folders to us, and that hides no allocation. */
+  private fail(folder: Folder, error: unknown): undefined {
+    const isWorkloads = folder.place || folder.wrapper || isUsersOwn(folder.path.split('/'));
+    if (isWorkloads || isAbsence(error)) return this.files.fail(folder.location, error);
+    this.blindSpot = describeReadFailure(folder.location, error);
+    return undefined;
+  }
+
   private forgetRepeats(root: Folder): void {
     for (const name of root.children.keys()) if (this.isFollowedElsewhere(root, name)) root.children.delete(name);
     root.listedLinks = 0;
@@ -148,6 +163,17 @@ export class CgroupTree {
     if (name.startsWith('slurm')) return false;
     return this.roots.slice(0, this.roots.indexOf(root)).some((earlier) => earlier.children.has(name));
   }
+}
+
+/** A hierarchy's root always holds files. An empty folder is only the point where it was mounted. */
+function checkMounted(location: string): void {
+  let names: string[];
+  try {
+    names = readdirSync(location);
+  } catch (error) {
+    throw new Error(describeReadFailure(location, error), { cause: error });
+  }
+  if (names.length === 0) throw new Error(`no cgroups are mounted at ${location}`);
 }
 
 function newFolder(path: string, location: string): Folder {

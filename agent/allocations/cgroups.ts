@@ -7,7 +7,7 @@ import { readTotalMhz } from '../host/cpu-speed.js';
 import { parseCpuTimes } from '../host/cpu.js';
 import { isKernelFilesystem, KernelFiles } from '../host/kernel-files.js';
 import { type CgroupSettings, readSettings } from './cgroup-files.js';
-import { type CgroupLayout, findCgroupLayout } from './cgroup-layout.js';
+import { type CgroupLayout, findCgroupLayout, hasSignOfCgroups } from './cgroup-layout.js';
 import { CgroupMeter, type MeterHost } from './cgroup-meter.js';
 import { CgroupTree, type PlacedFolder, processesIn } from './cgroup-tree.js';
 import type { PathRules } from './place.js';
@@ -48,6 +48,8 @@ export class Cgroups {
   readonly files: KernelFiles;
   readonly cpuCount: number;
   readonly coreMhz: number | undefined;
+  /** Why no tree was found on a host that has one. */
+  private readonly unreachable: string | undefined;
   private readonly host: MeterHost;
   private readonly tracked = new Map<PlacedFolder, Tracked>();
   private folders: readonly PlacedFolder[] = [];
@@ -58,6 +60,10 @@ export class Cgroups {
   constructor(procRoot: string, sysRoot: string, rules: PathRules) {
     const probe = new KernelFiles(0);
     this.layout = findCgroupLayout(probe, procRoot, sysRoot);
+    if (Object.keys(this.layout).length === 0) {
+      const missing = `the host has cgroups, but none are under ${sysRoot}`;
+      this.unreachable = probe.takeFailure() ?? (hasSignOfCgroups(probe, procRoot, rules) ? missing : undefined);
+    }
     const isLive = Object.values(this.layout).some(({ folder }) => isKernelFilesystem(folder));
     const allowance = Number(/^Max open files +(\d+)/m.exec(probe.read('/proc/self/limits') ?? '')?.[1] ?? 1024);
     this.files = new KernelFiles(isLive ? Math.min(allowance / 2, MAX_HELD_DESCRIPTORS) : 0);
@@ -70,9 +76,10 @@ export class Cgroups {
 
   /** Measures them all, and gives those in use, outer ones first. The same list while they and their limits stand. */
   async read(nowMs: number): Promise<readonly Cgroup[]> {
+    if (this.unreachable !== undefined) throw new Error(this.unreachable);
+    const folders = this.tree.scan();
     const spanSeconds = (nowMs - (this.lastMs ?? nowMs)) / SECOND_MS;
     this.lastMs = nowMs;
-    const folders = this.tree.scan();
     if (folders !== this.folders) this.forgetAllBut(new Set((this.folders = folders)));
 
     const settingsByPath = new Map<string, CgroupSettings>();

@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { GIB, MIB } from '../../common/units.js';
@@ -105,6 +105,13 @@ test('a host with no cgroups is quiet', async () => {
   const host = new FixtureHost();
   rmSync(host.sysRoot, { recursive: true });
   expect(await (await watchAllocations(host)).next()).toMatchObject({ samples: [], facts: [], problems: [] });
+});
+
+test('more allocations than a report holds make the list incomplete', async () => {
+  const host = new FixtureHost();
+  for (let job = 0; job <= 4096; job++) mkdirSync(`${host.sysRoot}/fs/cgroup/slurm/job_${job}`, { recursive: true });
+  const { samples, incomplete, problems } = await (await watchAllocations(host)).next();
+  expect([samples.length, incomplete, problems[0].kind]).toEqual([4096, true, 'allocations-unknown']);
 });
 
 test('a file that is missing is unknown, not 0', async () => {

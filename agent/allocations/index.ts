@@ -1,6 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf } from '../../common/errors.js';
 import { SECOND_MS } from '../../common/units.js';
+import { settlesWithin } from '../host/background.js';
+import { KernelFiles } from '../host/kernel-files.js';
 import type { AllocationSource, Check, SourceContext } from '../source.js';
-import { describeLayout } from './cgroup-layout.js';
+import { describeLayout, findCgroupLayout } from './cgroup-layout.js';
 import type { RuntimeLink } from './runtime-link.js';
 import type { AllocationSettings } from './settings.js';
 import { AllocationTracker } from './tracker.js';
@@ -8,6 +12,8 @@ import { AllocationTracker } from './tracker.js';
 export { allocationSettings } from './settings.js';
 
 const CHECK_WAIT_MS = 12 * SECOND_MS;
+/** Where the cgroups are is looked up again after a failure, and at one sample in this many. */
+const CHECK_LAYOUT_EVERY = 30;
 
 export function createAllocationSource(
   context: SourceContext,
@@ -15,7 +21,32 @@ export function createAllocationSource(
   nowMs: () => number = () => performance.now(),
   environment: NodeJS.ProcessEnv = process.env,
 ): AllocationSource {
-  return new AllocationTracker(context, settings, nowMs, environment);
+  let tracker = new AllocationTracker(context, settings, nowMs, environment);
+  let readsUntilCheck = 0;
+
+  /** The tree may be mounted after the agent starts, or come back in another layout. */
+  function followLayout(): void {
+    const layout = findCgroupLayout(new KernelFiles(0), context.procRoot, context.sysRoot);
+    if (Object.keys(layout).length === 0 || isDeepStrictEqual(layout, tracker.cgroups.layout)) return;
+    void tracker.stop();
+    tracker = new AllocationTracker(context, settings, nowMs, environment);
+  }
+
+  return {
+    start: () => tracker.start(),
+    async read(devices) {
+      if (readsUntilCheck-- <= 0) {
+        followLayout();
+        readsUntilCheck = CHECK_LAYOUT_EVERY;
+      }
+      return tracker.read(devices).catch((error: unknown) => {
+        readsUntilCheck = 0;
+        throw error;
+      });
+    },
+    locate: (pid) => tracker.locate(pid),
+    stop: () => tracker.stop(),
+  };
 }
 
 function checkRuntime(link: RuntimeLink): Check[] {
@@ -26,19 +57,23 @@ function checkRuntime(link: RuntimeLink): Check[] {
   return troubles.map(({ message, remedy }) => ({ source, outcome: 'warning', detail: message, remedy }));
 }
 
-function checkCgroups({ cgroups }: AllocationTracker, { sysRoot }: SourceContext): Check {
+function checkCgroups(tracker: AllocationTracker, { sysRoot }: SourceContext, startFailure: string | undefined): Check {
   const source = 'cgroups';
-  const failure = cgroups.files.takeFailure();
-  if (failure !== undefined) return { source, outcome: 'failed', detail: failure, remedy: 'run the agent as root' };
-  if (Object.keys(cgroups.layout).length > 0) return { source, outcome: 'ok', detail: describeLayout(cgroups.layout) };
+  const { cgroups } = tracker;
   const remedy = "in a container, mount the host's /sys and name it with --sys-root";
+  const failure = startFailure ?? tracker.blindSpot() ?? cgroups.files.takeFailure();
+  if (failure !== undefined)
+    return { source, outcome: 'failed', detail: failure, remedy: `run the agent as root; ${remedy}` };
+  if (Object.keys(cgroups.layout).length > 0) return { source, outcome: 'ok', detail: describeLayout(cgroups.layout) };
   return { source, outcome: 'absent', detail: `there are none under ${sysRoot}, so no allocation can be seen`, remedy };
 }
 
 export async function checkAllocations(context: SourceContext, settings: AllocationSettings): Promise<Check[]> {
   const tracker = new AllocationTracker(context, settings, () => performance.now(), process.env);
-  await tracker.start(CHECK_WAIT_MS);
-  const checks = [checkCgroups(tracker, context), ...[...tracker.links.values()].flatMap(checkRuntime)];
+  let startFailure: string | undefined;
+  const starting = tracker.start().catch((error: unknown) => (startFailure = messageOf(error)));
+  await settlesWithin(starting, CHECK_WAIT_MS);
+  const checks = [checkCgroups(tracker, context, startFailure), ...[...tracker.links.values()].flatMap(checkRuntime)];
   await tracker.stop();
   return checks;
 }

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import { quote } from '../../common/errors.js';
-import { SECOND_MS } from '../../common/units.js';
 import type {
   AllocationFacts,
   DeviceFacts,
@@ -9,6 +8,7 @@ import type {
 } from '../../proto/generated/poolstat/v1/report.js';
 import { settlesWithin } from '../host/background.js';
 import { findHostRoot, isKernelFilesystem, KernelFiles } from '../host/kernel-files.js';
+import { ALLOCATIONS_UNKNOWN } from '../node-faults.js';
 import type { AllocationSource, ProcessPlace, SourceContext } from '../source.js';
 import { accountFinder } from './accounts.js';
 import { type Cgroup, Cgroups } from './cgroups.js';
@@ -20,8 +20,6 @@ import { RUNTIMES } from './runtimes/index.js';
 import type { RuntimeHost } from './runtimes/runtime.js';
 import type { AllocationSettings } from './settings.js';
 import { sampleOf } from './usage.js';
-
-const START_WAIT_MS = 3 * SECOND_MS;
 
 const sameItems = (a: readonly unknown[], b: readonly unknown[]): boolean =>
   a.length === b.length && a.every((item, at) => item === b[at]);
@@ -37,6 +35,7 @@ export class AllocationTracker implements AllocationSource {
   private readonly stopping = new AbortController();
   /** Apart from the cgroups' files, as another user's process may be hidden from us and that is no problem. */
   private readonly processFiles = new KernelFiles(0);
+  private occupied: readonly Cgroup[] = [];
   private grouping: Grouping = { groups: [], found: new Map(), members: new Map() };
   private groupedFrom: unknown[] = [];
   private factsFrom: unknown[] = [];
@@ -71,12 +70,19 @@ export class AllocationTracker implements AllocationSource {
     this.links = new Map(RUNTIMES.map((runtime) => [runtime.name, link(runtime)]));
   }
 
-  async start(waitMs: number = START_WAIT_MS): Promise<void> {
-    await this.learn(await this.cgroups.read(this.nowMs()), waitMs);
+  async start(): Promise<void> {
+    this.occupied = await this.cgroups.read(this.nowMs());
+    for (let answers = this.ask(false); answers.length > 0; answers = this.ask(true)) await Promise.all(answers);
   }
 
   async read(devices: readonly DeviceFacts[]): ReturnType<AllocationSource['read']> {
-    await this.learn(await this.cgroups.read(this.nowMs()), PROMPT_MS);
+    this.occupied = await this.cgroups.read(this.nowMs());
+    const promptUntilMs = performance.now() + PROMPT_MS;
+    for (let answers = this.ask(false); answers.length > 0; answers = this.ask(true)) {
+      const leftMs = promptUntilMs - performance.now();
+      if (leftMs <= 0) break;
+      await settlesWithin(Promise.all(answers), leftMs);
+    }
     const factsFrom = [this.grouping, ...devices];
     if (!sameItems(factsFrom, this.factsFrom)) this.updateFacts(devices);
     this.factsFrom = factsFrom;
@@ -84,6 +90,7 @@ export class AllocationTracker implements AllocationSource {
       samples: Array.from(this.facts, ([group, { id }]) => sampleOf(id, group)),
       facts: [...this.facts.values()],
       scheduling: this.scheduling,
+      incomplete: this.blindSpot() !== undefined,
       problems: this.problems(),
     };
   }
@@ -108,15 +115,10 @@ export class AllocationTracker implements AllocationSource {
   }
 
   /** Groups the cgroups and asks the runtimes about what is new. A container can turn out to be a scheduler's task. */
-  private async learn(cgroups: readonly Cgroup[], waitMs: number): Promise<void> {
-    const deadlineMs = performance.now() + waitMs;
-    for (let round = 0; ; round++) {
-      this.regroup(cgroups);
-      const answers = [...this.links.values()].flatMap((link) => link.poll(round > 0) ?? []);
-      const leftMs = deadlineMs - performance.now();
-      if (answers.length === 0 || leftMs <= 0) return;
-      await settlesWithin(Promise.all(answers), leftMs);
-    }
+  private ask(onlyIfNew: boolean): Promise<void>[] {
+    if (this.stopping.signal.aborted) return [];
+    this.regroup(this.occupied);
+    return [...this.links.values()].flatMap((link) => link.poll(onlyIfNew) ?? []);
   }
 
   private regroup(cgroups: readonly Cgroup[]): void {
@@ -170,20 +172,37 @@ export class AllocationTracker implements AllocationSource {
       cpuTotalMhz: knownResources({ cpuMhz: first('cpuTotalMhz') })?.cpuMhz,
       nomadNodeId: boundedText(first('nomadNodeId')),
       unschedulableReason: boundedText(first('unschedulableReason')),
+      unschedulableMessage: boundedText(said.find((one) => one.unschedulableReason)?.unschedulableMessage) || undefined,
     };
     if (!isDeepStrictEqual(scheduling, this.scheduling)) this.scheduling = scheduling;
+  }
+
+  /** Why allocations may be missing from the list. */
+  blindSpot(): string | undefined {
+    const isOverCap = this.grouping.groups.length > MAX_ALLOCATIONS;
+    return isOverCap ? `only the first ${MAX_ALLOCATIONS} allocations are reported` : this.cgroups.tree.blindSpot;
+  }
+
+  /** While a runtime is in trouble: those that it has never described, and those that only its word keeps listed. */
+  private inDoubt({ runtime }: RuntimeLink): Problem['subjects'] {
+    const allocationIds = [...this.facts]
+      .filter(([group]) => group.runtime === runtime.name)
+      .filter(([{ tops }, { name, jobName }]) => name + jobName === '' || tops.length === 0)
+      .map(([, { id }]) => id);
+    return allocationIds.length > 0 ? { allocationIds, deviceIds: [] } : undefined;
   }
 
   private problems(): Problem[] {
     const problems: Problem[] = [];
     const failure = this.cgroups.files.takeFailure();
     if (failure !== undefined) problems.push({ source: 'cgroups', message: boundedText(failure) });
-    if (this.grouping.groups.length > MAX_ALLOCATIONS) {
-      problems.push({ source: 'cgroups', message: `only the first ${MAX_ALLOCATIONS} allocations are reported` });
+    const blindSpot = this.blindSpot();
+    if (blindSpot !== undefined) {
+      problems.push({ source: 'cgroups', kind: ALLOCATIONS_UNKNOWN, message: boundedText(blindSpot) });
     }
     for (const [source, link] of this.links) {
       for (const { message, advisory } of link.troubles()) {
-        if (!advisory) problems.push({ source, message: boundedText(message) });
+        if (!advisory) problems.push({ source, message: boundedText(message), subjects: this.inDoubt(link) });
       }
     }
     for (const [source, id] of this.unknownDevices) {

@@ -30,7 +30,12 @@ export function localFilesystems(mounts: readonly Mount[]): Mount[] {
     .sort((a, b) => rankOf(a) - rankOf(b) || a.mountpoint.length - b.mountpoint.length);
   const bySource = new Map<string, Mount>();
   for (const mount of local) if (!bySource.has(mount.source)) bySource.set(mount.source, mount);
-  return [...bySource.values()].slice(0, MAX_FILESYSTEMS);
+  return [...bySource.values()];
+}
+
+/** A ZFS pool is one filesystem, however many datasets it has. */
+function deviceOf({ type, source }: Mount): string {
+  return type === 'zfs' ? source.split('/')[0]! : source;
 }
 
 function rankOf({ mountpoint, root }: Mount): number {
@@ -41,7 +46,7 @@ function rankOf({ mountpoint, root }: Mount): number {
 function mergeZfsPools(measured: [Mount, FilesystemSample][]): FilesystemSample[] {
   const merged = new Map<string, FilesystemSample>();
   for (const [mount, sample] of measured) {
-    const device = mount.type === 'zfs' ? mount.source.split('/')[0]! : mount.source;
+    const device = deviceOf(mount);
     const pool = merged.get(device);
     if (!pool) merged.set(device, { ...sample, device });
     else if (pool.usedBytes === undefined || sample.usedBytes === undefined) {
@@ -75,7 +80,12 @@ export class Filesystems {
   private async measureAll(mounts: readonly Mount[]): Promise<void> {
     const measured: [Mount, FilesystemSample][] = [];
     const failures: string[] = [];
-    for (const mount of mounts) {
+    const devices = [...new Set(mounts.map(deviceOf))];
+    const listed = new Set(devices.slice(0, MAX_FILESYSTEMS));
+    if (devices.length > listed.size) {
+      failures.push(`only ${listed.size} of its ${devices.length} filesystems are reported, so disk totals are short`);
+    }
+    for (const mount of mounts.filter((one) => listed.has(deviceOf(one)))) {
       const unknown = { device: mount.source, mountpoint: mount.mountpoint };
       try {
         measured.push([mount, { ...unknown, ...(await this.measure(mount.mountpoint)) }]);

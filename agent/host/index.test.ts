@@ -204,6 +204,29 @@ test("a ZFS pool adds its datasets' use and has its free space once", async () =
   ]);
 });
 
+test('a pool of many datasets is one filesystem, and those beyond the cap are a problem', async () => {
+  const lines = (count: number, line: (at: number) => string) => Array.from({ length: count }, (_, at) => line(at));
+  const filesystems = new Filesystems(async () => stats(510, 500));
+  await filesystems.refresh(mountsOf(...lines(200, (at) => `/ /tank/${at} rw - zfs tank/${at}`)));
+  expect(filesystems).toMatchObject({ samples: [{ device: 'tank', usedBytes: 2000 }], failures: [] });
+  await filesystems.refresh(mountsOf(...lines(70, (at) => `/ /disk/${at} rw - xfs /dev/disk${at}`)));
+  expect([filesystems.samples.length, filesystems.failures]).toEqual([64, [expect.stringContaining('64 of its 70')]]);
+});
+
+test('a list of mounts that cannot be read leaves the filesystems listed', async () => {
+  const host = new FixtureHost();
+  const source = createHostSource(contextOf(host), () => host.elapsedMs);
+  await eventually(async () => expect((await source.read()).sample.filesystems).toHaveLength(1));
+  rmSync(join(host.procRoot, 'self/mountinfo'));
+  host.write('proc/self/mountinfo/in-the-way', '');
+  for (const seconds of [60, 10]) {
+    host.advance(seconds);
+    const { sample, problems } = await source.read();
+    expect([sample.filesystems.length, problems[0].message]).toEqual([1, expect.stringContaining('mountinfo')]);
+  }
+  await source.stop();
+});
+
 test('a filesystem that hangs is unknown, is asked no more until it answers, and leaves the others', async () => {
   const answers = [];
   const statfs = (mountpoint) =>

@@ -3,14 +3,12 @@ import { messageOf } from '../../common/errors.js';
 import { formatBytes } from '../../common/units.js';
 import type { HostFacts } from '../../proto/generated/poolstat/v1/report.js';
 import type { Check, HostSource, SourceContext } from '../source.js';
-import { settlesWithin } from './background.js';
 import type { HostCounters } from './counters.js';
 import { basicInventory, readInventory } from './inventory.js';
 import { createLinuxCounters } from './linux-counters.js';
 import { createPortableCounters } from './portable-counters.js';
 
-/** A slower inventory arrives with a later report. */
-const INVENTORY_WAIT_MS = 5000;
+const MAX_PROBLEMS = 8;
 
 function createCounters({ procRoot, sysRoot }: SourceContext, nowMs: () => number): HostCounters {
   const hasProc = process.platform === 'linux' || procRoot !== '/proc';
@@ -35,17 +33,15 @@ export function createHostSource(context: SourceContext, nowMs: () => number = (
   return {
     async start() {
       await counters.read();
-      await settlesWithin(takeInventory(), INVENTORY_WAIT_MS);
+      await takeInventory();
     },
     async read() {
       const { sample, failures } = await counters.read();
       const latest = { ...inventory, ...counters.facts() };
       if (!facts || !isDeepStrictEqual(facts, latest)) facts = latest;
-      return {
-        sample,
-        facts,
-        problems: failures.slice(0, 8).map((text) => ({ source: 'host', message: text.slice(0, 1024) })),
-      };
+      const messages = failures.slice(0, MAX_PROBLEMS).map((text) => text.slice(0, 1024));
+      if (failures.length > MAX_PROBLEMS) messages.push(`and ${failures.length - MAX_PROBLEMS} more such failures`);
+      return { sample, facts, problems: messages.map((message) => ({ source: 'host', message })) };
     },
     stop() {
       stopping.abort();

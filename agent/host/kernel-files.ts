@@ -14,6 +14,10 @@ export function isAbsence(error: unknown): boolean {
   return ABSENT.has(errnoOf(error) ?? '');
 }
 
+export function describeReadFailure(path: string, error: unknown): string {
+  return `cannot read ${path}: ${errnoOf(error) ?? messageOf(error)}`;
+}
+
 /** False for a copy of such a tree, in which a file can be replaced under an open descriptor. */
 export function isKernelFilesystem(path: string): boolean {
   try {
@@ -52,6 +56,8 @@ function readToEnd(descriptor: number): string {
 export class KernelFiles {
   private held = 0;
   private failure: string | undefined;
+  /** Rises with each failure, so that a caller can tell an absent file from an unreadable one. */
+  failureCount = 0;
 
   constructor(private readonly maxHeld: number) {}
 
@@ -82,9 +88,9 @@ export class KernelFiles {
       if (descriptor === undefined) {
         if (absent) return undefined;
         if (this.held >= this.maxHeld) return this.read(path);
-        const failureBefore = this.failure;
+        const failuresBefore = this.failureCount;
         descriptor = this.open(path);
-        absent = descriptor === undefined && this.failure === failureBefore;
+        absent = descriptor === undefined && this.failureCount === failuresBefore;
         if (descriptor === undefined) return undefined;
         this.held++;
       }
@@ -100,7 +106,9 @@ export class KernelFiles {
   }
 
   fail(path: string, error: unknown): undefined {
-    if (!isAbsence(error)) this.failure = `cannot read ${path}: ${errnoOf(error) ?? messageOf(error)}`;
+    if (isAbsence(error)) return undefined;
+    this.failure = describeReadFailure(path, error);
+    this.failureCount++;
     return undefined;
   }
 

@@ -54,7 +54,10 @@ export function createLinuxCounters(procRoot: string, sysRoot: string, nowMs: ()
 
   function survey(netDevText: string): void {
     for (const file of held) file.lookAgain();
-    mounts = localFilesystems(readMounts(files, procRoot));
+    // A host always has a mount, so none means that the list could not be read.
+    const listed = readMounts(files, procRoot);
+    if (listed.length > 0) mounts = localFilesystems(listed);
+    else surveyedMs = -Infinity;
     interfaces = countedInterfaces(sysRoot, [...parseNetDev(netDevText, () => true).keys()]);
     facts = { ...facts, address: mainAddress(files.read(join(procRoot, net, 'route'))) };
   }

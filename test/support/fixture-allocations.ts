@@ -1,4 +1,5 @@
 import { allocationSettings, createAllocationSource } from '../../agent/allocations/index.js';
+import { settlesWithin } from '../../agent/host/background.js';
 import type { AllocationSource } from '../../agent/source.js';
 import { silentLogger } from '../../common/log.js';
 import { defaultSettings } from '../../common/settings.js';
@@ -35,7 +36,7 @@ export async function watchAllocations(host: FixtureHost, given = {}, environmen
   const context = { nodeName: 'n1', intervalMs: 10_000, procRoot, sysRoot, dataDir: undefined, log: silentLogger };
   const source = createAllocationSource(context, settingsFrom(given), () => host.elapsedMs, environment);
   onCleanup(() => source.stop());
-  await source.start();
+  await settlesWithin(source.start(), 3000);
   async function next(devices: DeviceFacts[] = []) {
     host.advance(10);
     return readingOf(await source.read(devices));

@@ -61,7 +61,9 @@ test("Docker's socket serves when its files cannot, and a refusal is a problem u
   host.addCgroup(cgroupPaths.docker(A));
   const { next } = await watchAllocations(host, { dockerSocket: url });
   await eventually(async () =>
-    expect((await next()).problems).toEqual([{ source: 'docker', message: expect.stringContaining('403') }]),
+    expect((await next()).problems).toEqual([
+      { source: 'docker', message: expect.stringContaining('403'), subjects: { allocationIds: [A], deviceIds: [] } },
+    ]),
   );
   routes[`/containers/${A}/json`] = { Name: '/web', Config: { Labels: null } };
   await eventually(async () => expect(await next()).toMatchObject({ facts: [{ name: 'web' }], problems: [] }));

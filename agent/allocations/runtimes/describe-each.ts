@@ -25,8 +25,12 @@ export function describeEachOnce(
       const isNew = ({ id, cgroups }: Found): boolean => known.get(id)?.cgroup !== cgroups[0];
       const retries = found.filter((allocation) => !isNew(allocation) && known.get(allocation.id)!.retry);
       for (const allocation of [...found.filter(isNew), ...retries]) {
-        const keep = (outcome: Outcome): void =>
-          void known.set(allocation.id, { ...outcome, cgroup: allocation.cgroups[0]! });
+        // An attempt that fails takes away nothing that an earlier one found.
+        const before = isNew(allocation) ? undefined : known.get(allocation.id)!.description;
+        const keep = (outcome: Outcome): void => {
+          const description = outcome.description?.name === undefined && before?.name ? before : outcome.description;
+          known.set(allocation.id, { ...outcome, description, cgroup: allocation.cgroups[0]! });
+        };
         await describe(allocation, (description) => keep({ description })).then(keep, (error: unknown) =>
           keep({ trouble: { message: messageOf(error) }, retry: true }),
         );

@@ -61,7 +61,13 @@ test('a Nomad that never answers holds up no sample', async () => {
     expect([of(ALLOC).owner, of(OTHER).owner, of(OTHER).tasks.web.cpuCores]).toEqual(['group', '', expect.closeTo(2)]);
   }
   await eventually(async () =>
-    expect((await next()).problems).toEqual([{ source: 'nomad', message: expect.stringContaining('answer') }]),
+    expect((await next()).problems).toEqual([
+      {
+        source: 'nomad',
+        message: expect.stringContaining('answer'),
+        subjects: { allocationIds: [OTHER], deviceIds: [] },
+      },
+    ]),
   );
 });
 
@@ -72,6 +78,16 @@ test('one that runs in no cgroup keeps its reservation, and one that Nomad is do
     const { samples, of } = await next();
     expect([samples, of(OTHER).reserved.cpuMhz]).toEqual([[{ id: OTHER, tasks: [] }], 500]);
   });
+});
+
+test('one that runs in no cgroup does not end when Nomad stops answering, and its bill is in doubt', async () => {
+  const { watch, routes } = await nomadHost({ [LIST]: [allocation(ALLOC), allocation(OTHER)] });
+  const { next } = await watch();
+  routes[LIST] = 500;
+  await eventually(async () =>
+    expect((await next()).problems).toMatchObject([{ subjects: { allocationIds: [OTHER] } }]),
+  );
+  expect((await next()).of(OTHER).reserved.cpuMhz).toBe(500);
 });
 
 test("containers and old Nomad's unnamed cgroups are tasks of their allocation", async () => {

@@ -73,7 +73,6 @@ class NomadConnection implements Connection {
       const code = errnoOf(error);
       // A client whose state was wiped comes back as another node.
       if (code === 'not-found') this.nodeId = undefined;
-      this.running = [];
       const remedy = code === 'denied' || code === 'unauthenticated' ? TOKEN_REMEDY : ADDRESS_REMEDY;
       const advisory = found.length === 0 && !this.node && settings.nomadAddress === undefined;
       return [{ message: messageOf(error), remedy, advisory }];

@@ -11,6 +11,11 @@ interface Running {
   charged?: { stepMs: number; model: string; row: number[] };
 }
 
+/** An agent that restarts while it cannot ask a runtime knows less than the ledger, whose names then stand. */
+function hasForgotten({ runtime, name }: AllocationFacts, ledger: AllocationLedger): boolean {
+  return (runtime === '' && ledger.runtime !== '') || (name === '' && ledger.name !== '');
+}
+
 /** Charges a node's reports, in order, to its allocations and to the totals by owner, group, namespace and model. */
 export class LedgerWriter {
   readonly totals = new Tallies();
@@ -71,6 +76,7 @@ export class LedgerWriter {
     let running = this.byId.get(holder.facts.id);
     if (!running) this.byId.set(holder.facts.id, (running = { ledger: openLedger(this.node, holder, fromMs) }));
     const { ledger } = running;
+    if (hasForgotten(holder.facts, ledger)) return running;
     if (
       running.facts !== holder.facts ||
       ledger.group !== holder.group ||
