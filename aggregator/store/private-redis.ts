@@ -8,6 +8,7 @@ import { invalid, messageOf, PoolstatError } from '../../common/errors.js';
 import type { Logger } from '../../common/log.js';
 import { findRedisServer, INSTALL_REDIS_ADVICE } from '../../common/redis-binary.js';
 import { SECOND_MS } from '../../common/units.js';
+import { cutZeroTail, MANIFEST_PATH } from './append-only-file.js';
 
 const SOCKET_NAME = 'redis.sock';
 /** sun_path holds 108 bytes on Linux and 104 on macOS. */
@@ -51,6 +52,7 @@ export async function startPrivateRedis(options: PrivateRedisOptions): Promise<P
   let run: ServerRun;
   try {
     await stopLeftover(socketPath, folder, log);
+    await cutZeroTail(folder, log);
     run = launch();
     await untilAnswering(run, socketPath, folder);
   } catch (error) {
@@ -100,6 +102,7 @@ function launchServer(program: string, folder: string, { maxMemoryBytes, log }: 
     appendonly: 'yes',
     // What a power cut loses, the agents send again from their spools.
     appendfsync: 'everysec',
+    'aof-load-truncated': 'yes',
     save: '',
     maxmemory: maxMemoryBytes,
     'maxmemory-policy': 'noeviction',
@@ -155,7 +158,11 @@ async function untilAnswering(run: ServerRun, socketPath: string, folder: string
     if ((await ask(socketPath, 'PING')).reply?.startsWith('+PONG')) return;
     await sleep(20);
   }
-  throw new PoolstatError('precondition', `the private Redis in ${folder} did not start (${await run.ended})`);
+  const reason = await run.ended;
+  const remedy = /append only file|\bAOF\b|\bRDB\b/i.test(reason)
+    ? `; if its files are damaged, move the folder away, start again and restore a backup, or keep a copy and run redis-check-aof --fix ${join(folder, MANIFEST_PATH)}, which drops all that follows the damage`
+    : '';
+  throw new PoolstatError('precondition', `the private Redis in ${folder} did not start (${reason})${remedy}`);
 }
 
 /** Two servers must never append to one file. Replacing the old one also applies today's settings. */

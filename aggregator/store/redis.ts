@@ -1,6 +1,7 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { messageOf, PoolstatError } from '../../common/errors.js';
 import type { Logger } from '../../common/log.js';
+import { nameClusterNodes, sentinelTlsOptions, tlsTo } from './redis-tls.js';
 import type { RedisTarget } from './redis-url.js';
 
 export type RedisClient = Redis | Cluster;
@@ -28,7 +29,7 @@ export function createRedisClient(target: RedisTarget, caPem: string | undefined
   } satisfies RedisOptions;
   const eager = { lazyConnect: true, enableOfflineQueue: false };
   if (target.mode === 'cluster') {
-    return new Cluster(target.addresses, {
+    const cluster = new Cluster(target.addresses, {
       ...eager,
       redisOptions: shared,
       clusterRetryStrategy: retryDelayMs,
@@ -39,10 +40,15 @@ export function createRedisClient(target: RedisTarget, caPem: string | undefined
       // A certificate names the host, so it must not be resolved first.
       ...(tls && { dnsLookup: (host, done) => done(null, host) }),
     });
+    if (tls) nameClusterNodes(cluster, caPem);
+    return cluster;
   }
   const options = { ...shared, ...eager, retryStrategy: retryDelayMs };
   if (target.mode === 'socket') return new Redis({ ...options, path: target.path });
-  if (target.mode === 'single') return new Redis({ ...options, ...target.addresses[0], db: Number(target.path) });
+  if (target.mode === 'single') {
+    const { host, port } = target.addresses[0]!;
+    return new Redis({ ...options, host, port, db: Number(target.path), tls: tls && tlsTo(host, caPem) });
+  }
   return new Redis({
     ...options,
     sentinels: target.addresses,
@@ -52,8 +58,7 @@ export function createRedisClient(target: RedisTarget, caPem: string | undefined
     sentinelCommandTimeout: 2000,
     sentinelUsername: target.username,
     sentinelPassword: target.password,
-    enableTLSForSentinelMode: target.tls,
-    sentinelTLS: tls,
+    ...(tls && sentinelTlsOptions(caPem)),
   });
 }
 

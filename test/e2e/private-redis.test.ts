@@ -1,7 +1,7 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
 import { Redis } from 'ioredis';
 import { startPrivateRedis } from '../../aggregator/store/private-redis.js';
 import { silentLogger } from '../../common/log.js';
@@ -91,6 +91,54 @@ test('a damaged store is reported in Redis’s words and left as it is', async (
   writeFileSync(file, 'not a command\r\n');
   await expect(startIn(dataDir)).rejects.toThrow(/private Redis in .* did not start .*append only file/);
   expect(readFileSync(file, 'utf8')).toBe('not a command\r\n');
+});
+
+describe('after a power cut', () => {
+  const set = (key: string, value: string) =>
+    `*3\r\n$3\r\nSET\r\n$${key.length}\r\n${key}\r\n$${value.length}\r\n${value}\r\n`;
+  const zeros = '\0'.repeat(100_000);
+
+  /** A store that has been rewritten once, so that it has a base and a second part, which ends with `tail`. */
+  async function storeEndingIn(tail: string) {
+    const dataDir = temporaryDir();
+    const redis = await startIn(dataDir);
+    await call(redis.socketPath, 'SET', 'old', 'yes');
+    await call(redis.socketPath, 'BGREWRITEAOF');
+    await waitFor('the rewrite', async () => (await info(redis.socketPath)).includes('aof_rewrite_in_progress:0'));
+    await call(redis.socketPath, 'SET', 'new', 'zeros\0\0');
+    await redis.stop();
+    const file = join(dataDir, 'redis', 'appendonlydir', 'appendonly.aof.2.incr.aof');
+    appendFileSync(file, tail);
+    return { dataDir, file, before: readFileSync(file), copy: join(dataDir, 'redis', 'before-repair.aof') };
+  }
+
+  test.each([
+    ['between commands', ''],
+    ['in a length', '*3\r\n$'],
+    ['in a value', set('torn', 'x'.repeat(50)).slice(0, -20)],
+    ['in a transaction', `*1\r\n$5\r\nMULTI\r\n${set('torn', 'x')}`],
+  ])('zeros that begin %s are cut, and a copy is kept', async (_where, start) => {
+    const { dataDir, before, copy } = await storeEndingIn(start + zeros);
+    const redis = await startIn(dataDir);
+    await call(redis.socketPath, 'SET', 'later', 'yes');
+    await redis.stop();
+    const { socketPath } = await startIn(dataDir);
+    expect(await call(socketPath, 'MGET', 'old', 'new', 'torn', 'later')).toEqual(['yes', 'zeros\0\0', null, 'yes']);
+    expect(readFileSync(copy).equals(before)).toBe(true);
+  });
+
+  test('zeros with data after them are not cut, and the error says what to do', async () => {
+    const { dataDir, file, before, copy } = await storeEndingIn(zeros + set('after', 'yes'));
+    await expect(startIn(dataDir)).rejects.toThrow(/restore a backup.*drops all that follows the damage/);
+    expect([readFileSync(file).equals(before), existsSync(copy)]).toEqual([true, false]);
+  });
+
+  test('nothing is cut unless the copy can be kept', async () => {
+    const { dataDir, file, before, copy } = await storeEndingIn(zeros);
+    mkdirSync(copy);
+    await expect(startIn(dataDir)).rejects.toThrow(/no copy can be kept .*EISDIR/);
+    expect(readFileSync(file).equals(before)).toBe(true);
+  });
 });
 
 test.each([
