@@ -78,7 +78,7 @@ export async function startAggregator(
     const certificates: Task = {
       name: 'certificates',
       intervalMs: 2000,
-      run: () => Promise.resolve(transport.refresh()),
+      run: () => transport.refresh(),
     };
     started.push(
       startTasks([readiness, revocations, certificates, ...features.flatMap(({ tasks = [] }) => tasks)], log),

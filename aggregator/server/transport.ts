@@ -11,7 +11,7 @@ import { DAY_MS } from '../../common/units.js';
 import type { Invitation } from '../core/context.js';
 import type { AggregatorSettings } from '../core/settings/index.js';
 import type { Secrets } from '../features/auth/secrets.js';
-import { createAuthority, type Identity, issueServerCertificate } from './certificates.js';
+import type { Identity } from './certificates.js';
 
 const AUTHORITY_FILE = 'ca.key';
 const AUTHORITY_LIFE_MS = 30 * 365 * DAY_MS;
@@ -58,7 +58,7 @@ export class Transport {
     // Made even if it is not used yet, so that a copy of the secrets folder is whole.
     const authority = await loadAuthority(secrets, this.now());
     if (!tlsCertFile) this.authority = authority;
-    if (this.usesTls(grpcListen) || this.usesTls(httpListen)) this.material = this.load();
+    if (this.usesTls(grpcListen) || this.usesTls(httpListen)) this.material = await this.load();
 
     // Clients take a CA beside their key as the sign to use TLS.
     const besideKey = join(dataDir, CA_FILE_NAME);
@@ -82,10 +82,10 @@ export class Transport {
   }
 
   /** Renews the built-in certificate, or rereads the operator's. Open connections carry on, and so does a good certificate. */
-  refresh(): void {
+  async refresh(): Promise<void> {
     if (!this.material) return;
     try {
-      const next = this.load();
+      const next = await this.load();
       this.lastFailure = undefined;
       if (JSON.stringify(next) === JSON.stringify(this.material)) return;
       for (const server of this.servers) server.setSecureContext(next);
@@ -106,9 +106,9 @@ export class Transport {
     return { address: formatAddress({ host, port: this.grpcPort }), tls, caFingerprint };
   }
 
-  private load(): Material {
+  private async load(): Promise<Material> {
     const { tlsCertFile, tlsKeyFile, tlsClientCaFile } = this.settings;
-    const { cert, key } = this.authority ? this.issue(this.authority) : readKeyPair(tlsCertFile!, tlsKeyFile!);
+    const { cert, key } = this.authority ? await this.issue(this.authority) : readKeyPair(tlsCertFile!, tlsKeyFile!);
     const { validTo } = certificatesIn(cert)[0]!;
     if (Date.parse(validTo) < this.now()) throw invalid(`the certificate in ${tlsCertFile} expired on ${validTo}`);
     const ca = tlsClientCaFile && readCertificates(tlsClientCaFile, 'client CA file').join('');
@@ -116,11 +116,12 @@ export class Transport {
   }
 
   /** The certificate's key is never stored: each start makes another. */
-  private issue(authority: Identity): { cert: string; key: string } {
+  private async issue(authority: Identity): Promise<{ cert: string; key: string }> {
     const atMs = this.now();
     if (!this.issued || Math.abs(atMs - this.issued.atMs) > RENEW_AFTER_MS) {
       const validity = { fromMs: atMs - BACKDATE_MS, untilMs: atMs + CERTIFICATE_LIFE_MS };
-      const { certificate, privateKey } = issueServerCertificate(authority, this.names(), validity);
+      const { issueServerCertificate } = await import('./certificates.js');
+      const { certificate, privateKey } = await issueServerCertificate(authority, this.names(), validity);
       // The CA is sent too, so that a joining host can find it by its fingerprint.
       this.issued = { cert: certificate + authority.certificate, key: privateKey, atMs };
     }
@@ -139,8 +140,10 @@ export class Transport {
 
 /** The key and the certificate are one file, so that aggregators that start together cannot mix two CAs. */
 async function loadAuthority(secrets: Secrets, nowMs: number): Promise<Identity> {
-  const pem = await secrets.ensure(AUTHORITY_FILE, () => {
-    const { privateKey, certificate } = createAuthority({ fromMs: 0, untilMs: nowMs + AUTHORITY_LIFE_MS });
+  const pem = await secrets.ensure(AUTHORITY_FILE, async () => {
+    // Loaded only when needed: the X.509 library is large.
+    const { createAuthority } = await import('./certificates.js');
+    const { privateKey, certificate } = await createAuthority({ fromMs: 0, untilMs: nowMs + AUTHORITY_LIFE_MS });
     return privateKey + certificate;
   });
   const path = join(secrets.folder, AUTHORITY_FILE);

@@ -28,6 +28,7 @@ import { clientOf } from '../support/stack.js';
 import { eventually } from '../support/wait.js';
 
 const validity = { fromMs: Date.now() - DAY_MS, untilMs: Date.now() + DAY_MS };
+const authority = await createAuthority(validity);
 const filesOf = ({ certificate, privateKey }: Identity) => [fileOf(certificate), fileOf(privateKey)];
 const issue = (ca: Identity, when = validity) => issueServerCertificate(ca, ['127.0.0.1'], when);
 
@@ -89,7 +90,9 @@ describe('the built-in CA', () => {
     const keyFile = fileOf(lab.adminToken);
     const list = (settings: object) => clientOf(lab.grpc, { keyFile, ...settings }).call(Keys, 'listKeys', {});
     await expect(list({})).rejects.toMatchObject(refusal('precondition', /needs TLS; give --ca-file/));
-    await expect(list({ caFile: fileOf(createAuthority(validity).certificate) })).rejects.toThrow(/certificate/);
+    await expect(list({ caFile: fileOf((await createAuthority(validity)).certificate) })).rejects.toThrow(
+      /certificate/,
+    );
 
     lab.nowMs += 31 * DAY_MS;
     for (const address of [lab.aggregator.grpcAddress, lab.aggregator.httpAddress]) {
@@ -112,17 +115,16 @@ describe('the built-in CA', () => {
 });
 
 describe("the operator's certificates", () => {
-  const authority = createAuthority(validity);
   const caFile = fileOf(authority.certificate);
   const ca = authority.certificate;
 
   test('are reloaded, and half of a replacement changes nothing', async () => {
-    const [before, after] = [issue(authority), issue(authority)];
+    const [before, after] = [await issue(authority), await issue(authority)];
     const [tlsCertFile, tlsKeyFile] = filesOf(before);
     const lab = await startKeyedLab({ tlsCertFile, tlsKeyFile });
     const { grpcAddress, httpAddress, transport } = lab.aggregator;
     writeFileSync(tlsCertFile, after.certificate.replaceAll('\n', '\r\n'));
-    transport.refresh();
+    await transport.refresh();
     expect((await shownAt(grpcAddress, { ca })).toString()).toBe(before.certificate);
     writeFileSync(tlsKeyFile, after.privateKey);
     await eventually(async () => expect((await shownAt(grpcAddress, { ca })).toString()).toBe(after.certificate));
@@ -134,7 +136,7 @@ describe("the operator's certificates", () => {
 
   test('are checked against the address that the client asked for', async () => {
     const [tlsCertFile, tlsKeyFile] = filesOf(
-      issueServerCertificate(authority, ['other.example', 'poolstat.invalid'], validity),
+      await issueServerCertificate(authority, ['other.example', 'poolstat.invalid'], validity),
     );
     const lab = await startKeyedLab({ tlsCertFile, tlsKeyFile });
     await expect(clientOf(lab.grpc, { caFile }).call(Keys, 'listKeys', {})).rejects.toThrow(/altnames/);
@@ -142,7 +144,7 @@ describe("the operator's certificates", () => {
 
   test('can be required of clients', async () => {
     // A self-signed certificate with no stated purpose serves as a client's, and as its own CA.
-    const [known, stranger] = [1, 2].map(() => certify('client', validity, []));
+    const [known, stranger] = await Promise.all([1, 2].map(() => certify('client', validity, [])));
     const lab = await startKeyedLab({ tlsClientCaFile: fileOf(known.certificate) });
     const list = ([clientCertFile, clientKeyFile]: string[]) =>
       clientOf(lab.grpc, { keyFile: lab.adminKeyFile, clientCertFile, clientKeyFile }).call(Keys, 'listKeys', {});
@@ -155,8 +157,8 @@ describe("the operator's certificates", () => {
   });
 
   test('that cannot work stop the start, with the cause', async () => {
-    const [cert, key] = filesOf(issue(authority));
-    const [oldCert, oldKey] = filesOf(issue(authority, { fromMs: 0, untilMs: DAY_MS }));
+    const [cert, key] = filesOf(await issue(authority));
+    const [oldCert, oldKey] = filesOf(await issue(authority, { fromMs: 0, untilMs: DAY_MS }));
     const startWith = (tlsCertFile: string, tlsKeyFile?: string) =>
       startKeyedLab({ tlsCertFile, tlsKeyFile, redisUrl: '/unused' });
     await expect(startWith(cert)).rejects.toThrow(/go together/);
@@ -166,7 +168,7 @@ describe("the operator's certificates", () => {
   });
 
   test('Redis takes TLS, an ACL user and a password', async () => {
-    const [cert, key] = filesOf(issue(authority));
+    const [cert, key] = filesOf(await issue(authority));
     const port = await freePort();
     await startRedis([
       ...['--tls-port', String(port), '--tls-cert-file', cert, '--tls-key-file', key, '--tls-auth-clients', 'no'],
