@@ -1,10 +1,11 @@
 import { GIB } from '../common/units.js';
+import type { Vendor } from '../common/vendors.js';
 
 export const DEVICES_PER_NODE = 8;
 
 /** A kind of host, with eight devices of one model. */
 export interface Hardware {
-  vendor: 'nvidia' | 'ascend';
+  vendor: Vendor;
   model: string;
   driverVersion: string;
   deviceMemoryBytes: number;

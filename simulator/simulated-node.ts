@@ -1,4 +1,5 @@
 import { DAY_MS, GIB, HOUR_MS, MIB, MINUTE_MS, SECOND_MS } from '../common/units.js';
+import type { Vendor } from '../common/vendors.js';
 import {
   AllocationFacts,
   type AllocationSample,
@@ -29,6 +30,19 @@ interface Activity {
 
 const round = (amount: number, steps: number = 1): number => Math.round(amount * steps) / steps;
 
+interface DeviceNaming {
+  id(index: number, seed: number): string;
+  numbers(index: number): Partial<DeviceFacts>;
+}
+
+const DEVICE_NAMING: Record<Vendor, DeviceNaming> = {
+  nvidia: { id: (index, seed) => `GPU-${uuidOf(mix(seed, -index - 1))}`, numbers: (index) => ({ minorNumber: index }) },
+  ascend: {
+    id: (index) => `npu-${index}-0`,
+    numbers: (index) => ({ cardId: index, chipId: 0, logicalId: index, physicalId: index, memoryKind: 'hbm' }),
+  },
+};
+
 /** Turns a plan into reports. A report depends on nothing but the plan and its own times. */
 export class SimulatedNode {
   private readonly schedule: Schedule;
@@ -39,7 +53,7 @@ export class SimulatedNode {
   constructor(readonly plan: NodePlan) {
     this.schedule = new Schedule(plan);
     this.deviceIds = Array.from({ length: DEVICES_PER_NODE }, (_, index) =>
-      plan.hardware.vendor === 'nvidia' ? `GPU-${uuidOf(mix(plan.seed, -index - 1))}` : `npu-${index}-0`,
+      DEVICE_NAMING[plan.hardware.vendor].id(index, plan.seed),
     );
     this.facts = this.nodeFacts();
   }
@@ -69,10 +83,7 @@ export class SimulatedNode {
     const { name, hardware } = this.plan;
     const { vendor, model, driverVersion, architecture, cpuModel, cores, coreMhz } = hardware;
     const devices = this.deviceIds.map((id, index) => {
-      const numbers =
-        vendor === 'nvidia'
-          ? { minorNumber: index }
-          : { cardId: index, chipId: 0, logicalId: index, physicalId: index, memoryKind: 'hbm' };
+      const numbers = DEVICE_NAMING[vendor].numbers(index);
       const pciBusId = `0000:${(0x18 + 0x10 * index).toString(16)}:00.0`;
       return DeviceFacts.create({ id, vendor, model, index, pciBusId, driverVersion, ...numbers });
     });

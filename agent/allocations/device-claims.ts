@@ -1,3 +1,4 @@
+import type { Vendor } from '../../common/vendors.js';
 import type { DeviceFacts, DeviceReservation, SliceFacts } from '../../proto/generated/poolstat/v1/report.js';
 
 /** A device as a runtime names it. */
@@ -25,7 +26,7 @@ interface Target {
   slice?: SliceFacts;
 }
 
-type Find = (devices: Record<'nvidia' | 'ascend', DeviceFacts[]>, ...parts: string[]) => (Target | undefined)[];
+type Find = (devices: Record<Vendor, DeviceFacts[]>, ...parts: string[]) => (Target | undefined)[];
 
 const whole = (device: DeviceFacts | undefined): Target | undefined => device && { device };
 const slicesOf = (device: DeviceFacts | undefined): Target[] =>

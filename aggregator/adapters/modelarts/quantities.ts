@@ -1,4 +1,5 @@
 import { KIB } from '../../../common/units.js';
+import { isVendor, type Vendor } from '../../../common/vendors.js';
 import type { DeviceFacts, Resources } from '../../../proto/generated/poolstat/v1/report.js';
 import type { NodeAccount } from '../../model/totals/account.js';
 
@@ -15,10 +16,16 @@ export class DeviceAmounts {
   }
 }
 
-/** ModelArts calls the Ascend 310 family Snt3, and the 910 family Snt9. */
+const RESOURCE_NAMES: Record<Vendor, (model: string) => string> = {
+  nvidia: () => 'nvidia.com/gpu',
+  // ModelArts calls the Ascend 310 family Snt3, and the 910 family Snt9.
+  ascend: (model) => (model.includes('310') ? 'huawei.com/ascend-snt3' : 'huawei.com/ascend-snt9'),
+};
+
+/** A request for a GPU of any vendor goes under the one name that ModelArts has for GPUs. */
 export function resourceNameOf({ vendor, model }: Pick<DeviceFacts, 'vendor' | 'model'>): string {
-  if (vendor !== 'ascend') return 'nvidia.com/gpu';
-  return model.includes('310') ? 'huawei.com/ascend-snt3' : 'huawei.com/ascend-snt9';
+  const named = vendor || 'nvidia';
+  return isVendor(named) ? RESOURCE_NAMES[named](model) : `${named}/device`;
 }
 
 /** Such as "nvidia-a100-sxm4-80gb". It starts with the vendor, so it is never "cpu" or "memory". */

@@ -1,4 +1,5 @@
 import { MIB, scaleKnown } from '../../../common/units.js';
+import { deviceKindOf } from '../../../common/vendors.js';
 import type { KernelMemory } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceStats, ResourceUsage } from '../../../proto/generated/poolstat/v1/usage.js';
 import type { CurrentNode } from '../../features/nodes/current.js';
@@ -35,7 +36,7 @@ function toDeviceGroups(readings: DeviceReading[], timeMs: number): Json[] {
     ];
     const memory = value(usedMib, 'MiB', 'Memory in use, of the total', totalMib);
     const attributes = Object.entries({
-      [reading.vendor === 'ascend' ? 'NPU utilization' : 'GPU utilization']: value(
+      [`${deviceKindOf(reading.vendor)?.toUpperCase() ?? 'Device'} utilization`]: value(
         reading.utilizationPercent,
         '%',
         'Share of time at work',
@@ -50,7 +51,7 @@ function toDeviceGroups(readings: DeviceReading[], timeMs: number): Json[] {
   const models = new Map(readings.map(({ vendor, model }) => [`${vendor} ${model}`, { vendor, model }]));
   return [...models.values()].map(({ vendor, model }) => ({
     Vendor: vendor,
-    Type: vendor === 'ascend' ? 'npu' : 'gpu',
+    Type: deviceKindOf(vendor) ?? 'device',
     Name: model,
     InstanceStats: Object.fromEntries(
       readings.filter((one) => one.vendor === vendor && one.model === model).map(instance),

@@ -1,4 +1,5 @@
 import { floorTo, MIB } from '../../../common/units.js';
+import { type DeviceKind, deviceKindOf } from '../../../common/vendors.js';
 import type { Tally } from '../tally.js';
 import { lacksCpu, lacksMemory, type NodeAccount } from '../totals/account.js';
 import { diskBytes, hostMemoryUsedBytes } from '../totals/host.js';
@@ -102,6 +103,11 @@ function addRatio(
   sums[at + 1]! += Math.round(whole * wholeScale);
 }
 
+const DEVICE_SUMS: Record<DeviceKind, { utilizationAt: PoolSum; memoryAt: PoolSum }> = {
+  gpu: { utilizationAt: PoolSum.GpuUtilizationMillipercent, memoryAt: PoolSum.GpuMemoryUsedMib },
+  npu: { utilizationAt: PoolSum.NpuUtilizationMillipercent, memoryAt: PoolSum.NpuMemoryUsedMib },
+};
+
 function poolSums({ host, devices, deviceCounts }: NodeAccount, inMaintenance: boolean): number[] {
   const sums = POOL_ZEROS.slice();
   sums[PoolSum.Nodes] = 1;
@@ -110,10 +116,9 @@ function poolSums({ host, devices, deviceCounts }: NodeAccount, inMaintenance: b
   const [availableBytes, sizeBytes] = [diskBytes(host, 'availableBytes'), diskBytes(host, 'sizeBytes')];
   addRatio(sums, PoolSum.DiskAvailableMib, availableBytes, 1 / MIB, sizeBytes, 1 / MIB);
   for (const { facts, sample } of devices) {
-    if (facts.vendor !== 'nvidia' && facts.vendor !== 'ascend') continue;
-    const isGpu = facts.vendor === 'nvidia';
-    const utilizationAt = isGpu ? PoolSum.GpuUtilizationMillipercent : PoolSum.NpuUtilizationMillipercent;
-    const memoryAt = isGpu ? PoolSum.GpuMemoryUsedMib : PoolSum.NpuMemoryUsedMib;
+    const kind = deviceKindOf(facts.vendor);
+    if (kind === undefined) continue;
+    const { utilizationAt, memoryAt } = DEVICE_SUMS[kind];
     addRatio(sums, utilizationAt, sample.utilizationPercent, 1000, 1, 1);
     addRatio(sums, memoryAt, sample.memoryUsedBytes, 1 / MIB, sample.memoryTotalBytes, 1 / MIB);
   }

@@ -4,6 +4,7 @@ import {
   podRequest,
   type PodResourcesSpec,
 } from '../../../../../common/clients/kubernetes.js';
+import { vendorOfKubernetesResource } from '../../../../../common/vendors.js';
 import { DeviceAsk, QueueRecord } from '../../../../../proto/generated/poolstat/v1/schedulers.js';
 import { sumOf } from '../../latency.js';
 import { shareOf } from '../queue-share.js';
@@ -110,7 +111,7 @@ function askOf(resources: string[], amountOf: (resource: string) => number, mode
   return DeviceAsk.create({
     parts: 1,
     devicesEach: Math.ceil(amountOf(resource)),
-    vendor: resource.startsWith('nvidia') ? 'nvidia' : 'ascend',
+    vendor: vendorOfKubernetesResource(resource),
     model: DEVICE_RESOURCE.exec(resource)?.[1] ?? model,
   });
 }

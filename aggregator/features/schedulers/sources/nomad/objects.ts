@@ -1,3 +1,4 @@
+import { soleVendorOf, VENDOR_IDS } from '../../../../../common/vendors.js';
 import { DeviceAsk, WaitingJob } from '../../../../../proto/generated/poolstat/v1/schedulers.js';
 import { sumOf } from '../../latency.js';
 import { type CountedJob, countJobs } from '../job-counts.js';
@@ -105,7 +106,10 @@ function asksOf(job: JobStub, detail: JobDetail | undefined): DeviceAsk[] {
       // "gpu", "nvidia/gpu" or "nvidia/gpu/MODEL".
       const [, maker = '', type, model] = /^(?:([^/]+)\/)?([gn]pu)(?:\/(.+))?$/i.exec(name) ?? [];
       if (!type || parts === 0) return [];
-      const vendor = /nvidia/i.test(maker) ? 'nvidia' : /npu/i.test(type) ? 'ascend' : maker;
+      const vendor =
+        VENDOR_IDS.find((id) => maker.toLowerCase().includes(id)) ??
+        (/npu/i.test(type) ? soleVendorOf('npu') : undefined) ??
+        maker;
       return DeviceAsk.create({ parts, devicesEach: sumOf(equal.map(({ Count }) => Count)), vendor, model });
     });
   });

@@ -1,5 +1,6 @@
 import { invalid } from '../../../../../common/errors.js';
 import { SECOND_MS } from '../../../../../common/units.js';
+import { soleVendorOf } from '../../../../../common/vendors.js';
 import { DeviceAsk, WaitingJob } from '../../../../../proto/generated/poolstat/v1/schedulers.js';
 import { sumOf } from '../../latency.js';
 import { type CountedJob, countJobs } from '../job-counts.js';
@@ -44,7 +45,7 @@ function asksOf(row: Row): DeviceAsk[] {
     text.split(',').flatMap((item) => {
       const [, kind, model = '', count = '1'] =
         /^(?:gres[:/])?([gn]pu)(?::(?!\d+$)([^:=]+))?(?:[:=](\d+))?$/.exec(item) ?? [];
-      return kind ? { count: Number(count), vendor: kind === 'npu' ? 'ascend' : '', model } : [];
+      return kind ? { count: Number(count), vendor: kind === 'npu' ? (soleVendorOf(kind) ?? '') : '', model } : [];
     });
   const atLeastOne = (text: string): number => parseInt(text) || 1;
   const perNode = parse(row['tres-per-node']).map(({ count, ...kind }) => ({
