@@ -112,7 +112,7 @@ function checkFields(message: object, maxLength: number = LIMITS.textLength): vo
     if (typeof value === 'number') {
       // A card outdoors can be below freezing.
       if (!(value >= 0 && value <= MAX_AMOUNT))
-        checkAmount(name, name === 'temperatureCelsius' ? value + 273 : value, MAX_AMOUNT);
+        checkAmount(name, name.endsWith('Celsius') ? value + 273 : value, MAX_AMOUNT);
     } else if (typeof value === 'string' && value.length > maxLength) checkText(name, value, maxLength);
   }
 }

@@ -136,8 +136,3 @@ export const ALLOCATION_COUNTERS = counters([
   [6, 'memoryRssBytes', 'bytes', MIB, 'raw', 'RSS', 'Its anonymous memory.', NOT_SCRAPED],
   [7, 'memoryCacheBytes', 'bytes', MIB, 'raw', 'Cache', 'Its page cache.', NOT_SCRAPED],
 ]);
-
-/** Those that have a history, in the order of their ids. */
-export function keptCounters<Kind extends Counter>(all: Kind[]): Kind[] {
-  return all.filter(({ retention }) => retention !== 'none').sort((a, b) => a.id - b.id);
-}

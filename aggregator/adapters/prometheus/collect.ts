@@ -99,7 +99,7 @@ function addNode(out: Exposition, node: CurrentNode, caller: Caller, sections: R
     out.add(DEVICE, { ...labels, device: facts.id, model: facts.model }, { facts, sample, cell });
   }
   for (const holder of sections.has('allocations') ? visibleAllocations(node, caller) : []) {
-    const allocation = { ...describeAllocation(node, holder, false), holdings: holder.holdings };
+    const allocation = { ...describeAllocation(node, holder, false), holder };
     out.add(ALLOCATION, { ...labels, allocation: allocation.id }, allocation);
   }
 }

@@ -62,9 +62,9 @@ export async function listNodesAt(
 
 function totalsOf(row: HistoryRow, atMs: number): Partial<Node> {
   const of = (name: string): number | undefined => {
-    const column = NODE_COLUMNS.findIndex((candidate) => candidate.name === name);
-    const found = row.read(NODE_ENTITY, column);
-    return found && fromSteps(found.mean, NODE_COLUMNS[column]!.step);
+    const { id, step } = NODE_COLUMNS.find((column) => column.name === name)!;
+    const found = row.read(NODE_ENTITY, id);
+    return found && fromSteps(found.mean, step);
   };
   const count = (name: string): number => Math.round(of(name) ?? 0);
   const totalCores = of('cpuTotalCores');

@@ -7,8 +7,8 @@ import {
   ALLOCATION_COLUMNS,
   DEVICE_COLUMNS,
   NODE_COLUMNS,
-  TIERED_DEVICE_COLUMNS,
-  TIERED_NODE_COLUMNS,
+  TIERED_DEVICE_IDS,
+  TIERED_NODE_IDS,
 } from '../../model/history/columns.js';
 import { LEDGER_STEP_MS } from '../../model/ledger/ledger-sums.js';
 
@@ -48,7 +48,7 @@ export function projectPoolBytes(settings: AggregatorSettings, shards: number, n
       (settings.retainHourlyMs / HOUR_MS) * BYTES.hourlyValue;
     bytes +=
       (settings.retainRawMs / intervalMs) * values * BYTES.rawValue + (settings.retainRawMs / blockMs) * BYTES.block;
-    bytes += tierBytes * (TIERED_NODE_COLUMNS + devices * TIERED_DEVICE_COLUMNS) + BYTES.node;
+    bytes += tierBytes * (TIERED_NODE_IDS.length + devices * TIERED_DEVICE_IDS.length) + BYTES.node;
     bytes += (COMPACT_AFTER_MS / intervalMs) * values * BYTES.reportValue;
     bytes += allocations * (settings.retainJobsMs / ALLOCATION_LIFE_MS) * BYTES.finishedAllocation;
   }

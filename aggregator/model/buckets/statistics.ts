@@ -12,6 +12,11 @@ export function emptyStatistics(values: number): number[] {
   return new Array<number>(values * WIDTH).fill(0);
 }
 
+/** Makes room for so many values. */
+export function widenStatistics(row: number[], values: number): void {
+  while (row.length < values * WIDTH) row.push(0);
+}
+
 /** Takes in some observations of one value. */
 export function observe(row: number[], index: number, count: number, min: number, max: number, sum: number): void {
   if (count === 0) return;
@@ -24,7 +29,7 @@ export function observe(row: number[], index: number, count: number, min: number
 }
 
 export function mergeStatistics(row: number[], other: readonly number[]): void {
-  while (row.length < other.length) row.push(0);
+  widenStatistics(row, other.length / WIDTH);
   for (let at = 0; at < other.length; at += WIDTH) {
     observe(row, at / WIDTH, other[at]!, other[at + 1]!, other[at + 2]!, other[at + 3]!);
   }

@@ -5,8 +5,8 @@ import {
   type Column,
   DEVICE_COLUMNS,
   NODE_COLUMNS,
-  TIERED_DEVICE_COLUMNS,
-  TIERED_NODE_COLUMNS,
+  TIERED_DEVICE_IDS,
+  TIERED_NODE_IDS,
 } from './columns.js';
 import { advanceTier, type Chunk, observeInTier, TIERS, type TierState } from './tiers.js';
 
@@ -40,17 +40,17 @@ export class HistoryWriter {
       if (chunk) this.chunks[tier]!.push(chunk);
     });
 
-    this.addToTiers(NODE_ENTITY, record(block, at, NODE_ENTITY, NODE_COLUMNS, account), at, TIERED_NODE_COLUMNS);
+    this.addToTiers(NODE_ENTITY, record(block, at, NODE_ENTITY, NODE_COLUMNS, account), at, TIERED_NODE_IDS);
     for (const { sample } of account.devices) {
       const entity = this.entityOf(sample.id);
-      if (entity) this.addToTiers(entity, record(block, at, entity, DEVICE_COLUMNS, sample), at, TIERED_DEVICE_COLUMNS);
+      if (entity) this.addToTiers(entity, record(block, at, entity, DEVICE_COLUMNS, sample), at, TIERED_DEVICE_IDS);
     }
     for (const holder of account.holders)
       if (holder.sample) record(block, at, holder.sample.id, ALLOCATION_COLUMNS, holder);
   }
 
-  private addToTiers(entity: number, values: Float64Array, at: number, columns: number): void {
-    for (const { open } of this.state.tiers) observeInTier(open!, entity, values, at, BLOCK_REPORTS, columns);
+  private addToTiers(entity: number, values: Float64Array, at: number, ids: number[]): void {
+    for (const { open } of this.state.tiers) observeInTier(open!, entity, values, at, BLOCK_REPORTS, ids);
   }
 
   private entityOf(deviceId: string): number | undefined {
@@ -69,11 +69,10 @@ function record<Source>(
   columns: Column<Source>[],
   source: Source,
 ): Float64Array {
-  const values = valuesOf(block, entity, columns.length);
-  for (let index = 0; index < columns.length; index++) {
-    const { read, step } = columns[index]!;
+  const values = valuesOf(block, entity, columns.at(-1)!.id + 1);
+  for (const { id, read, step } of columns) {
     const value = read(source);
-    if (value !== undefined) values[index * BLOCK_REPORTS + at] = Math.round(value / step);
+    if (value !== undefined) values[id * BLOCK_REPORTS + at] = Math.round(value / step);
   }
   return values;
 }

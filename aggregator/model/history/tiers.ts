@@ -1,5 +1,5 @@
 import { floorTo, HOUR_MS, MINUTE_MS } from '../../../common/units.js';
-import { emptyStatistics, observe } from '../buckets/statistics.js';
+import { emptyStatistics, observe, widenStatistics } from '../buckets/statistics.js';
 import { bitLength, BitReader, BitWriter, unzigzag, zigzag } from './bits.js';
 
 export const TIERS = [
@@ -38,19 +38,20 @@ export function advanceTier(state: TierState, stepMs: number, toMs: number): Chu
   return { lastPointMs: open.timeMs, bytes: Buffer.concat(state.closed.splice(0)) };
 }
 
-/** Takes in the first `columns` values of one report, which lie `stride` apart. */
+/** Takes in the values of one report, which lie `stride` apart, that have these ids. The ids are in rising order. */
 export function observeInTier(
   point: TierPoint,
   entity: number,
   values: Float64Array,
   at: number,
   stride: number,
-  columns: number,
+  ids: number[],
 ): void {
   while (point.rows.length <= entity) point.rows.push([]);
-  if (point.rows[entity]!.length === 0) point.rows[entity] = emptyStatistics(columns);
   const row = point.rows[entity]!;
-  for (let column = 0; column < columns; column++) {
+  // It is new, or was opened by a version that kept fewer counters.
+  widenStatistics(row, ids.at(-1)! + 1);
+  for (const column of ids) {
     const value = values[column * stride + at]!;
     if (!Number.isNaN(value)) observe(row, column, 1, value, value, value);
   }
