@@ -7,6 +7,7 @@ import { createDeviceSource } from './devices/source.js';
 import { createHostSource } from './host/index.js';
 import { LastKnown } from './last-known.js';
 import { ALLOCATIONS_UNKNOWN, nodeFaults } from './node-faults.js';
+import { NO_PATIENCE, SelfChecks, USUAL_PATIENCE } from './self-checks/self-checks.js';
 import type { AgentSettings } from './settings.js';
 import type {
   AllocationReading,
@@ -48,6 +49,7 @@ export class Sampler {
   private readonly allocations: TimedSource<AllocationReading, readonly DeviceFacts[]>;
   private readonly devices: TimedSource<DeviceReading, LocateProcess>;
   private readonly lastKnown = new LastKnown();
+  private readonly selfChecks: SelfChecks;
   private hostFacts: HostReading['facts'] | undefined;
   private logged = new Set<string>();
 
@@ -60,6 +62,8 @@ export class Sampler {
     this.host = new TimedSource('host', sources.host, deadlineMs);
     this.allocations = new TimedSource('allocations', sources.allocations, deadlineMs);
     this.devices = new TimedSource('devices', sources.devices, deadlineMs);
+    // A one-off command has no later sample to wait for.
+    this.selfChecks = new SelfChecks(context.dataDir === undefined ? NO_PATIENCE : USUAL_PATIENCE);
   }
 
   async start(): Promise<void> {
@@ -98,8 +102,7 @@ export class Sampler {
     if (!devicesRead.reading) devicesRead.problems[0]!.subjects = { allocationIds: [], deviceIds };
     const attempts = [hostRead, allocationsRead, devicesRead];
     const problems = attempts.flatMap((attempt) => attempt.problems);
-    this.logChanges(problems);
-    return {
+    const reading = {
       sample: {
         host: hostRead.reading?.sample,
         allocations: listed,
@@ -115,8 +118,10 @@ export class Sampler {
         allocations: allocations.facts,
         devices: deviceFacts,
       },
-      sources: attempts.map(({ health }) => health),
     };
+    problems.push(...this.selfChecks.check(reading, performance.now()));
+    this.logChanges(problems);
+    return { ...reading, sources: attempts.map(({ health }) => health) };
   }
 
   /** A problem is logged when it begins. Its figures may change while it lasts. */

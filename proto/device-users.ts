@@ -32,6 +32,9 @@ const TRIFLE_BYTES = 128 * 2 ** 20;
 const DAEMON_BYTES = 2 ** 30;
 const WORKING_PERCENT = 5;
 
+/** A share of a device below this is as good as none. */
+export const NEGLIGIBLE_FRACTION = 0.05;
+
 /** A scheduler grants devices. A container engine only gives access to them. */
 export function isScheduled({ runtime }: AllocationFacts): boolean {
   return SCHEDULERS.has(runtime);

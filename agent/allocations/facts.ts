@@ -108,13 +108,9 @@ function dropNestedReservation(facts: AllocationFacts, outer: Resources | undefi
   facts.reserved = knownResources(kept);
 }
 
-/** The facts of each group, which come outer ones first, and the device ids that name none of our devices. */
-export function buildFacts(
-  groups: readonly Group[],
-  host: FactsHost,
-): { facts: Map<Group, AllocationFacts>; unknownDevices: Map<RuntimeName, string> } {
+/** The facts of each group, which come outer ones first. */
+export function buildFacts(groups: readonly Group[], host: FactsHost): Map<Group, AllocationFacts> {
   const facts = new Map<Group, AllocationFacts>();
-  const unknownDevices = new Map<RuntimeName, string>();
   const ids = new Set<string>();
   const granted: AllocationFacts['devices'][] = [];
   const accessed: AllocationFacts['devices'][] = [];
@@ -133,11 +129,8 @@ export function buildFacts(
     built.devices = reservations;
     const { isScheduler } = host.runtimeNamed(group.runtime);
     (isScheduler ? granted : accessed).push(reservations);
-    if (isScheduler && unknownIds[0] !== undefined) {
-      built.unmatchedDeviceId = boundedText(unknownIds[0]);
-      unknownDevices.set(group.runtime, unknownIds[0]);
-    }
+    if (isScheduler && unknownIds[0] !== undefined) built.unmatchedDeviceId = boundedText(unknownIds[0]);
   }
   shareDevices(granted, accessed, host.devices);
-  return { facts, unknownDevices };
+  return facts;
 }

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import { quote } from '../../common/errors.js';
 import type {
   AllocationFacts,
   DeviceFacts,
@@ -40,7 +39,6 @@ export class AllocationTracker implements AllocationSource {
   private groupedFrom: unknown[] = [];
   private factsFrom: unknown[] = [];
   private facts = new Map<Group, AllocationFacts>();
-  private unknownDevices = new Map<RuntimeName, string>();
   private scheduling: SchedulingFacts = { schedulable: undefined, nomadNodeId: '', unschedulableReason: '' };
 
   constructor(
@@ -147,7 +145,7 @@ export class AllocationTracker implements AllocationSource {
   /** An object whose content stands is kept, as its identity says whether to send it again. */
   private updateFacts(devices: readonly DeviceFacts[]): void {
     const before = new Map(Array.from(this.facts.values(), (facts) => [facts.id, facts]));
-    const { facts, unknownDevices } = buildFacts(this.grouping.groups.slice(0, MAX_ALLOCATIONS), {
+    const facts = buildFacts(this.grouping.groups.slice(0, MAX_ALLOCATIONS), {
       nodeName: this.context.nodeName,
       ownerLabel: this.settings.ownerLabel,
       cpuCount: this.cgroups.cpuCount,
@@ -162,7 +160,6 @@ export class AllocationTracker implements AllocationSource {
       if (known && JSON.stringify(known) === JSON.stringify(built)) facts.set(group, known);
     }
     this.facts = facts;
-    this.unknownDevices = unknownDevices;
 
     const said = [...this.links.values()].flatMap(({ connection }) => connection.scheduling?.() ?? []);
     const first = <Key extends keyof SchedulingFacts>(key: Key): SchedulingFacts[Key] | undefined =>
@@ -204,9 +201,6 @@ export class AllocationTracker implements AllocationSource {
       for (const { message, advisory } of link.troubles()) {
         if (!advisory) problems.push({ source, message: boundedText(message), subjects: this.inDoubt(link) });
       }
-    }
-    for (const [source, id] of this.unknownDevices) {
-      problems.push({ source, message: `it reserved the device ${quote(id)}, which is none of this host's` });
     }
     return problems;
   }

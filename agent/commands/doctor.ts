@@ -8,6 +8,7 @@ import { EXIT } from '../../common/program.js';
 import { asChoice, value } from '../../common/setting-types.js';
 import { addSettings, resolveSettings } from '../../common/settings.js';
 import { formatTable } from '../../common/table.js';
+import { Scrubber } from '../devices/scrub.js';
 import { agentSettings, sourceContext } from '../settings.js';
 import type { Check } from '../source.js';
 
@@ -16,23 +17,31 @@ const doctorSettings = { ...agentSettings, format: value('FORMAT', FORMATS.join(
 export function doctorCommand(): Command {
   return addSettings(new Command('doctor'), doctorSettings)
     .description('check each source and the way to the aggregator, and say how to mend what fails')
-    .option('--save <DIR>', "also save the device tools' output there, scrubbed, for a bug report")
+    .option('--save <DIR>', "also save one reading and the device tools' output there, scrubbed, for a bug report")
     .action(async ({ save }: { save?: string }, command: Command) => {
       const settings = await resolveSettings(command, doctorSettings);
       const context = sourceContext(settings, silentLogger, undefined);
+      const agreement = await import('../self-checks/doctor.js');
+      const reading = agreement.readForDoctor(context, settings);
       const found = await Promise.all([
         guarded('host', async () => (await import('../host/index.js')).checkHost(context)),
         guarded('allocations', async () =>
           (await import('../allocations/index.js')).checkAllocations(context, settings),
         ),
         guarded('devices', async () => (await import('../devices/index.js')).checkDevices(context, settings)),
+        guarded('self-check', async () => agreement.checkAgreement(await reading)),
         guarded('aggregator', async () => (await import('../delivery/check.js')).checkDelivery(settings)),
       ]);
       const checks = found.flat();
       process.stdout.write(formatChecks(checks, settings.format));
       if (save !== undefined) {
         const { collectRawOutput } = await import('../devices/raw-output.js');
-        saveFiles(save, await collectRawOutput(context, settings));
+        const { READING_FILE, saveReading } = await import('../self-checks/saved-reading.js');
+        const scrubber = new Scrubber();
+        const files = await collectRawOutput(context, settings, scrubber);
+        // If there is none, the self-check has said why.
+        const taken = await reading.catch(() => undefined);
+        saveFiles(save, taken ? files.set(READING_FILE, saveReading(taken, scrubber)) : files);
       }
       if (checks.some(({ outcome }) => outcome === 'failed')) process.exitCode = EXIT.unhealthy;
     });
@@ -62,5 +71,5 @@ function saveFiles(folder: string, files: Map<string, string>): void {
     const cause = errnoOf(error) ?? messageOf(error);
     throw new PoolstatError('precondition', `--save: cannot write to ${folder} (${cause}); choose another folder`);
   }
-  process.stderr.write(`Saved the tools' output in ${printable(folder)}. Read it before you share it.\n`);
+  process.stderr.write(`Saved a reading and the tools' output in ${printable(folder)}. Read it before you share it.\n`);
 }

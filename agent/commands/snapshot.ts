@@ -5,17 +5,18 @@ import { type Cell, formatCsv, formatJson, FORMATS, printable } from '../../comm
 import { asChoice, value } from '../../common/setting-types.js';
 import { addSettings, resolveSettings } from '../../common/settings.js';
 import { formatTable } from '../../common/table.js';
-import { addKnown, formatBytes } from '../../common/units.js';
+import { formatBytes } from '../../common/units.js';
 import {
   AllocationFacts,
   AllocationSample,
-  type CgroupUsage,
   HostFacts,
   HostSample,
   type Problem,
   SchedulingFacts,
 } from '../../proto/generated/poolstat/v1/report.js';
 import { Sampler } from '../sampler.js';
+import type { Reading } from '../self-checks/disagreement.js';
+import { usageOf } from '../self-checks/host.js';
 import { type AgentSettings, agentSettings, sourceContext } from '../settings.js';
 import { describeDevices, type DeviceDescription, deviceCsv, deviceTable } from './device-table.js';
 
@@ -38,41 +39,47 @@ interface Snapshot {
 }
 
 export function snapshotCommand(): Command {
-  const command = new Command('snapshot').description('print one report and exit; it needs no aggregator');
-  return addSettings(command, snapshotSettings).action(async () => {
-    const settings = await resolveSettings(command, snapshotSettings);
-    const snapshot = await takeSnapshot(settings);
-    const render = { json: formatJson, table: toText, csv: ({ devices }: Snapshot) => formatCsv(deviceCsv(devices)) };
-    process.stdout.write(render[settings.format](snapshot));
-  });
+  return addSettings(new Command('snapshot'), snapshotSettings)
+    .description('print one report and exit; it needs no aggregator')
+    .option('--replay <DIR>', 'check and print the reading that doctor --save left there, in place of this host')
+    .action(async ({ replay }: { replay?: string }, command: Command) => {
+      const settings = await resolveSettings(command, snapshotSettings);
+      const fromMs = Date.now();
+      const reading =
+        replay === undefined
+          ? await takeReading(settings)
+          : (await import('../self-checks/saved-reading.js')).replayReading(replay);
+      const node = replay === undefined ? settings.nodeName : 'replayed';
+      const snapshot = { node, pool: settings.pool, fromMs, toMs: Date.now(), ...describeReading(reading) };
+      const render = { json: formatJson, table: toText, csv: ({ devices }: Snapshot) => formatCsv(deviceCsv(devices)) };
+      process.stdout.write(render[settings.format](snapshot));
+    });
 }
 
-async function takeSnapshot(settings: AgentSettings): Promise<Snapshot> {
+async function takeReading(settings: AgentSettings): Promise<Reading> {
   const sampler = new Sampler(sourceContext(settings, silentLogger, undefined), settings);
   try {
-    const fromMs = Date.now();
     await Promise.all([sampler.start(), sleep(SPAN_MS)]);
-    const { sample, facts } = await sampler.read();
-    const factsOf = (id: string): AllocationFacts =>
-      AllocationFacts.create(facts.allocations.find((known) => known.id === id));
-    return {
-      node: settings.nodeName,
-      pool: settings.pool,
-      fromMs,
-      toMs: Date.now(),
-      host: { ...HostFacts.create(facts.host), ...HostSample.create(sample.host) },
-      scheduling: SchedulingFacts.create(facts.scheduling),
-      devices: describeDevices(facts.devices, sample.devices),
-      allocations: sample.allocations.map((allocation) => ({
-        ...factsOf(allocation.id),
-        ...AllocationSample.create(allocation),
-      })),
-      faults: sample.faults,
-      problems: sample.problems,
-    };
+    return await sampler.read();
   } finally {
     await sampler.stop();
   }
+}
+
+function describeReading({ sample, facts }: Reading): Omit<Snapshot, 'node' | 'pool' | 'fromMs' | 'toMs'> {
+  const factsOf = (id: string): AllocationFacts =>
+    AllocationFacts.create(facts.allocations.find((known) => known.id === id));
+  return {
+    host: { ...HostFacts.create(facts.host), ...HostSample.create(sample.host) },
+    scheduling: SchedulingFacts.create(facts.scheduling),
+    devices: describeDevices(facts.devices, sample.devices),
+    allocations: sample.allocations.map((allocation) => ({
+      ...factsOf(allocation.id),
+      ...AllocationSample.create(allocation),
+    })),
+    faults: sample.faults,
+    problems: sample.problems,
+  };
 }
 
 function toText({ node, pool, host, devices, allocations, problems }: Snapshot): string {
@@ -86,11 +93,12 @@ function toText({ node, pool, host, devices, allocations, problems }: Snapshot):
     ['Memory', `${size(usedBytes)} / ${size(host.memoryTotalBytes)}`],
     ...host.filesystems.map((one) => ['Disk', `${size(one.usedBytes)} / ${size(one.sizeBytes)} on ${one.mountpoint}`]),
   ];
-  const total = ({ usage, tasks }: AllocationSample, field: keyof CgroupUsage): number | undefined =>
-    usage ? usage[field] : tasks.map((task) => task.usage?.[field]).reduce(addKnown, undefined);
   const allocationRows = allocations.map((one) => [
     ...[one.id, one.runtime, one.name, one.owner],
-    ...[cores(total(one, 'cpuCores')), size(total(one, 'memoryUsageBytes'))],
+    ...[
+      cores(usageOf(one, 'cpuCores')),
+      size(usageOf(one, 'memoryWorkingSetBytes') ?? usageOf(one, 'memoryUsageBytes')),
+    ],
   ]);
   return [
     formatTable(hostRows),
@@ -98,6 +106,8 @@ function toText({ node, pool, host, devices, allocations, problems }: Snapshot):
     allocations.length > 0
       ? formatTable([['ALLOCATION', 'RUNTIME', 'NAME', 'OWNER', 'CORES', 'MEMORY'], ...allocationRows])
       : 'No allocations.\n',
-    ...problems.map(({ source, message }) => `Problem with ${printable(`${source}: ${message}`)}\n`),
+    ...problems.map(
+      ({ source, kind, message }) => `Problem with ${printable([source, kind, message].filter(Boolean).join(': '))}\n`,
+    ),
   ].join('\n');
 }

@@ -4,8 +4,11 @@ import type { DeviceSettings } from './settings.js';
 import { VENDOR_SUPPORT, vendorTools } from './vendors.js';
 
 /** The scrubbed output of each installed tool, by file name, with commands.txt to say how each call ended. */
-export async function collectRawOutput(context: SourceContext, settings: DeviceSettings): Promise<Map<string, string>> {
-  const scrubber = new Scrubber();
+export async function collectRawOutput(
+  context: SourceContext,
+  settings: DeviceSettings,
+  scrubber: Scrubber = new Scrubber(),
+): Promise<Map<string, string>> {
   const files = new Map<string, string>();
   let commands = '';
   for (const { vendor, tool } of vendorTools({ ...context, settings })) {

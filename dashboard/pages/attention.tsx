@@ -22,6 +22,7 @@ const KINDS = {
   service: { tone: 'critical', noun: 'service fault' },
   overage: { tone: 'warning', noun: 'overage' },
   warning: { tone: 'warning', noun: 'device warning' },
+  doubt: { tone: 'warning', noun: 'disagreement' },
   idle: { tone: 'warning', noun: 'idle holder' },
   unread: { tone: 'info', noun: 'unread source' },
 } as const;
@@ -45,8 +46,9 @@ function healthItems({ devices, problems }: GetHealthResponse): Item[] {
         link: href('nodes', node),
       };
     }),
-    ...problems.map(({ node, source, message }): Item => {
+    ...problems.map(({ node, source, kind, message }): Item => {
       const about = { detail: message, link: href('nodes', node) };
+      if (source === 'self-check') return { kind: 'doubt', title: `${node} fails a self-check: ${kind}`, ...about };
       return source === 'agent'
         ? { kind: 'silent', title: `${node} is silent`, ...about }
         : { kind: 'unread', title: `${node} cannot read ${source}`, ...about };

@@ -94,6 +94,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'poolstat_agent_disagreement{node="a",kind="ungranted-use"}', values: '1x20' }
+    alert_rule_test:
+      - { alertname: PoolstatSourcesDisagree, eval_time: 14m }
+      - alertname: PoolstatSourcesDisagree
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: 'warning', node: 'a', kind: 'ungranted-use' }
+            exp_annotations:
+              summary: 'a fails the self-check ungranted-use.'
+              description: 'The hours that it touches are billed as estimated. Run poolstat health.'
+
+  - interval: 1m
+    input_series:
       - { series: 'poolstat_agent_clock_skew_seconds{node="a"}', values: '-120x20' }
       - { series: 'poolstat_agent_clock_skew_seconds{node="b"}', values: '2x20' }
     alert_rule_test:

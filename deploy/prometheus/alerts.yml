@@ -52,6 +52,14 @@ groups:
           summary: '{{ $labels.node }} cannot read {{ $labels.source }}.'
           description: 'What that source gives is unknown. Run poolstat health.'
 
+      - alert: PoolstatSourcesDisagree
+        expr: poolstat_agent_disagreement == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.node }} fails the self-check {{ $labels.kind }}.'
+          description: 'The hours that it touches are billed as estimated. Run poolstat health.'
+
       - alert: PoolstatClockSkew
         expr: abs(poolstat_agent_clock_skew_seconds) > 30
         for: 15m

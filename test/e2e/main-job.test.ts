@@ -98,7 +98,7 @@ describe('from a fixture host, through the real agent and aggregator', () => {
     expect((await json('devices')).devices.map((device) => device.utilizationPercent)).toEqual([80, null, 30]);
     await eventually(async () => {
       expect((await aggregator.cli('node', 'node1')).stdout).toMatch(
-        /Allocation Resource Utilization\n.*\n\d+\/20000 MHz .* 1\.0 GiB\/32 GiB/,
+        /Allocation Resource Utilization\n.*\n\d+\/20000 MHz .* 768 MiB\/32 GiB/,
       );
     });
   });

@@ -4,11 +4,13 @@ import { beforeAll, expect, test } from '@jest/globals';
 import { parse, stringify } from 'yaml';
 import { peerProgram } from '../../bench/peers.js';
 import { PACKAGE_ROOT } from '../../common/package-info.js';
+import { GIB } from '../../common/units.js';
 import { GroupServiceDefinition as Groups } from '../../proto/generated/poolstat/v1/groups.js';
 import { KeyServiceDefinition as Keys } from '../../proto/generated/poolstat/v1/keys.js';
 import { SchedulerServiceDefinition as Schedulers } from '../../proto/generated/poolstat/v1/schedulers.js';
 import { run } from '../schedulers/systems/programs.js';
 import { temporaryDir } from '../support/cleanup.js';
+import { cgroupPaths, fixtureContainerId, FixtureHost } from '../support/fixture-host.js';
 import { serveHttp } from '../support/http-server.js';
 import { start, startProgram } from '../support/processes.js';
 import { freePort } from '../support/redis.js';
@@ -24,7 +26,7 @@ const AWKWARD = 'a "queue"\\ 队列\nx';
 let promtool: string, metricsUrl: string, prometheusUrl: string;
 let agent: ReturnType<typeof startAgentProcess>;
 
-/** The demo's fleet, with a group, a scheduler, a webhook and this host's own agent. */
+/** The demo's fleet, with a group, a scheduler, a webhook and this host's own agent and one that fails a self-check. */
 async function startFleet(): Promise<string> {
   const receiver = await serveHttp((_request, response) => response.end());
   const http = `127.0.0.1:${await freePort()}`;
@@ -44,6 +46,9 @@ async function startFleet(): Promise<string> {
   };
   await client.call(Schedulers, 'pushSchedulerRecords', { pool: 'default', records: [record] });
   agent = startAgentProcess(grpc, ['--pool', 'real', '--nvidia-smi', '/bin/false']);
+  const impossible = new FixtureHost({ memoryTotalBytes: 32 * GIB });
+  impossible.addCgroup(cgroupPaths.docker(fixtureContainerId(1)), { memoryBytes: 64 * GIB, pids: [100] });
+  startAgentProcess(grpc, ['--pool', 'real', '--node-name', 'node2', ...impossible.args]);
   return http;
 }
 
@@ -121,6 +126,7 @@ test("the rules use metrics that exist, and notice the demo's troubles", async (
     expect(await nodesOf('DeviceFailed')).toEqual(['sim-h100-04']);
     expect(await nodesOf('DeviceWarning')).toEqual(['sim-h100-02']);
     expect(await nodesOf('SourceFailing')).toContain('node1');
+    expect(await nodesOf('SourcesDisagree')).toEqual(['node2']);
     expect(await nodesOf('DeviceIdle')).not.toEqual([]);
   });
   const { groups } = await api('rules');

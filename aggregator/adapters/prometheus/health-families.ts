@@ -1,6 +1,7 @@
 import { VERSION } from '../../../common/package-info.js';
 import type { SourceHealth } from '../../../proto/generated/poolstat/v1/report.js';
 import type { CurrentNode } from '../../features/nodes/current.js';
+import { isDisagreement } from '../../features/nodes/problems.js';
 import { storeConcerns } from '../../features/status/store-health.js';
 import type { ServerInfo } from '../../store/server-info.js';
 import type { WebhookCounts } from '../../store/webhook.js';
@@ -30,7 +31,12 @@ export const AGENT: MetricFamily<CurrentNode>[] = families('poolstat_agent', [
   [
     'source_failing',
     'A source that it cannot read now.',
-    ({ sample }) => sample.problems.map(({ source }) => [{ source }, 1]),
+    ({ sample }) => sample.problems.filter((one) => !isDisagreement(one)).map(({ source }) => [{ source }, 1]),
+  ],
+  [
+    'disagreement',
+    'A kind of lasting disagreement between what was granted and what the kernel shows.',
+    ({ sample }) => sample.problems.filter(isDisagreement).map(({ kind = '' }) => [{ kind }, 1]),
   ],
 ]);
 

@@ -1,5 +1,6 @@
 import { oneOf } from '../../../common/errors.js';
 import { formatDuration } from '../../../common/units.js';
+import { isDaemonName } from '../../../proto/device-users.js';
 import type {
   Device,
   DeviceMapRow,
@@ -17,8 +18,10 @@ import type {
   NodeProblem,
   Orphan,
 } from '../../../proto/generated/poolstat/v1/devices.js';
+import type { Problem } from '../../../proto/generated/poolstat/v1/report.js';
 import type { Context } from '../../core/context.js';
 import { compareText, readPage, toPageToken } from '../../core/paging.js';
+import type { Caller } from '../../core/permissions.js';
 import { nodesInScope } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { matchesModel } from '../../model/prices.js';
@@ -26,6 +29,7 @@ import { countDevices } from '../../model/totals/account.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { briefNodes, type CurrentNode, currentNodes } from '../nodes/current.js';
 import { describeCell, describeDevice } from '../nodes/describe.js';
+import { visibleProblems } from '../nodes/problems.js';
 
 const HEALTH_ORDER = ['failed', 'warning', 'unknown'];
 
@@ -86,8 +90,8 @@ export async function getHealth(
       if (health === 'failed' || (health !== 'ok' && node.status === 'ready'))
         devices.push(describeDevice(node, device, caller, false));
     }
-    for (const { source, message } of problemsOf(node, context.now())) {
-      problems.push({ node: node.record.name, pool: node.pool.name, source, message });
+    for (const problem of problemsOf(node, caller, context.now())) {
+      problems.push({ node: node.record.name, pool: node.pool.name, ...problem });
     }
   }
   devices.sort((a, b) => HEALTH_ORDER.indexOf(a.health) - HEALTH_ORDER.indexOf(b.health));
@@ -98,11 +102,9 @@ export async function getHealth(
   return { counts, devices, problems, coverage: await coverageOf(context, pools) };
 }
 
-function problemsOf(
-  { status, record, sample, lastReportMs }: CurrentNode,
-  nowMs: number,
-): { source: string; message: string }[] {
-  if (status === 'ready') return sample.problems;
+function problemsOf(node: CurrentNode, caller: Caller, nowMs: number): Problem[] {
+  const { status, record, lastReportMs } = node;
+  if (status === 'ready') return visibleProblems(node, caller);
   if (record.state !== 'active') return [];
   const since =
     lastReportMs === undefined ? 'it has never reported' : `no report for ${formatDuration(nowMs - lastReportMs)}`;
@@ -117,10 +119,11 @@ export async function listOrphans(
   const { pools, nodes } = await nodesInScope(context, caller, request);
   const orphans: Orphan[] = [];
   for await (const { status, sample, account, record } of currentNodes(context, nodes)) {
-    for (const { facts, sample: reading } of status === 'ready' ? account.devices : []) {
+    for (const { facts, sample: reading, tenants } of status === 'ready' ? account.devices : []) {
       for (const process of reading.processes) {
         const { pid, name, user, memoryBytes, exited, allocationId } = process;
         if (process.graphicsOnly || sample.allocations.some(({ id }) => id === allocationId)) continue;
+        if (isDaemonName(name) && !tenants.includes(process)) continue;
         const formerAllocationId = process.formerAllocationId || allocationId;
         const reason = exited ? 'process-exited' : formerAllocationId ? 'allocation-ended' : 'unmanaged';
         const place = { node: record.name, pool: record.pool, deviceId: facts.id, deviceIndex: facts.index };

@@ -21,6 +21,7 @@ import { coverageOf, coverageOfNode } from './coverage.js';
 import { currentNode, nodeTotals, toNode } from './current.js';
 import { describeAllocation, describeDevice, visibleAllocations } from './describe.js';
 import { listNodesAt } from './nodes-at.js';
+import { visibleProblems } from './problems.js';
 
 const WATCH_POLL_MS = 1000;
 const WATCH_NODES_PER_MESSAGE = 1000;
@@ -49,7 +50,7 @@ export async function getNode(context: Context, request: GetNodeRequest, { calle
     host: ready ? sample.host : undefined,
     devices: account.devices.map((device) => describeDevice(node, device, caller, true)),
     allocations: visibleAllocations(node, caller).map((holder) => describeAllocation(node, holder, false)),
-    problems: ready ? sample.problems : [],
+    problems: ready ? visibleProblems(node, caller) : [],
     agent: ready ? sample.agent : undefined,
     delivery: node.delivery,
     coverage: coverageOfNode(record, status, context.now()),

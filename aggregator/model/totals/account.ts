@@ -42,6 +42,8 @@ export interface Holding extends Share {
 export interface DeviceAccount {
   facts: DeviceFacts;
   sample: DeviceSample;
+  /** The processes that are on it to use it, and not to serve or watch its users. */
+  tenants: readonly DeviceProcess[];
   state: 'allocated' | 'unavailable' | 'free';
   /** Only an allocated device has one. */
   activity: Activity | undefined;
@@ -105,11 +107,12 @@ export function accountNode(
   );
   const noneIsFree = allocationsUnknown || Boolean(facts.scheduling?.unschedulableReason);
 
-  const devices = claims.map(({ sample: reading, facts: known, byHolder, hasUnnamedWork }): DeviceAccount => {
+  const devices = claims.map(({ sample: reading, facts: known, byHolder, tenants, hasUnnamedWork }): DeviceAccount => {
     const allocated = byHolder.size > 0;
     const device: DeviceAccount = {
       facts: known,
       sample: reading,
+      tenants,
       state: allocated ? 'allocated' : noneIsFree || reading.health === 'failed' ? 'unavailable' : 'free',
       activity: allocated ? activityOf(reading.utilizationPercent, policy.busyPercent) : undefined,
       holdings: [],

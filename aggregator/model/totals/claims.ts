@@ -1,4 +1,4 @@
-import { granteeBehind, usersOfDevice } from '../../../proto/device-users.js';
+import { type DeviceUsers, granteeBehind, usersOfDevice } from '../../../proto/device-users.js';
 import type {
   AllocationFacts,
   DeviceFacts,
@@ -8,12 +8,11 @@ import type {
 import { type Claim, sliceFraction } from './device-shares.js';
 
 /** Everyone who has reserved one device or uses it. */
-export interface DeviceClaims {
+export interface DeviceClaims extends DeviceUsers {
   sample: DeviceSample;
   facts: DeviceFacts;
   /** By the id of the allocation, or of the unmanaged user. */
   byHolder: Map<string, Claim>;
-  hasUnnamedWork: boolean;
 }
 
 /** Sets the grants beside the processes, for each device. `unmanagedId` names the holder of a process in no allocation. */
@@ -36,7 +35,7 @@ export function gatherClaims(
       const ownId = allocation?.id ?? unmanagedId(process);
       claimOf(granteeBehind(process, allocation, grantees)?.id ?? ownId).processes.push(process);
     }
-    return { sample, facts, byHolder, hasUnnamedWork };
+    return { sample, facts, byHolder, tenants, hasUnnamedWork };
   });
   for (const { id } of reserving) followProcesses(id, all);
   return all;

@@ -1,4 +1,5 @@
 import { addKnown } from '../../../common/units.js';
+import { NEGLIGIBLE_FRACTION } from '../../../proto/device-users.js';
 import type { DeviceFacts, DeviceProcess, DeviceSample } from '../../../proto/generated/poolstat/v1/report.js';
 
 export type Activity = 'busy' | 'idle' | 'unknown';
@@ -26,9 +27,6 @@ export interface Share {
   /** The sources disagree on who holds the device, so the ledger marks this share's hours as estimated. */
   inDoubt: boolean;
 }
-
-/** A share below this is as good as none. */
-const NEGLIGIBLE_FRACTION = 0.05;
 
 export function activityOf(utilizationPercent: number | undefined, busyPercent: number): Activity {
   return utilizationPercent === undefined ? 'unknown' : utilizationPercent >= busyPercent ? 'busy' : 'idle';

@@ -6,7 +6,7 @@ import { viewCommand } from '../../frame/command.js';
 import { filterFlags } from '../../frame/filters.js';
 import { type Column, statusColumn, textColumn } from '../../render/columns.js';
 import { listView } from '../../render/view.js';
-import { describeDeviceCounts } from './views.js';
+import { describeDeviceCounts, describeProblem } from './views.js';
 
 /** A device that is not ok, or a problem of a whole node. */
 interface Finding {
@@ -49,14 +49,20 @@ function findingsOf({ devices, problems }: GetHealthResponse): Finding[] {
       model,
       reason: healthReason,
     })),
-    ...problems.map(({ node, pool, source, message }) => ({ node, pool, health: 'unknown', source, reason: message })),
+    ...problems.map((one) => ({
+      node: one.node,
+      pool: one.pool,
+      health: 'unknown',
+      source: one.source,
+      reason: describeProblem(one),
+    })),
   ];
 }
 
 export function command(): Command {
   return viewCommand({
     usage: 'health',
-    description: `List failed and doubtful devices, silent nodes and unreadable sources. Exits with ${EXIT.unhealthy} if a device has failed.`,
+    description: `List failed and doubtful devices, silent nodes, and sources that are unreadable or disagree. Exits with ${EXIT.unhealthy} if a device has failed.`,
     flags: { node: filterFlags.node, strict: toggle(`exit with ${EXIT.unhealthy} if anything at all is listed`) },
     watchable: true,
     async view({ client, settings: { pool, node, strict } }) {

@@ -1,5 +1,6 @@
 import { counted } from '../../../common/formats/quantities.js';
 import type { Device, DeviceHolder } from '../../../proto/generated/poolstat/v1/devices.js';
+import type { Problem } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceCounts } from '../../../proto/generated/poolstat/v1/usage.js';
 import {
   type Column,
@@ -59,4 +60,10 @@ export function describeDeviceCounts({
   if (total === 0) return 'no devices';
   const states = `${allocated} allocated (${busy} busy, ${idle} idle), ${free} free, ${unavailable} unavailable`;
   return `${counted(total, 'device')}: ${states}; ${failed} failed`;
+}
+
+/** With its kind and the allocations that it touches, where it has them. */
+export function describeProblem({ kind, message, subjects }: Problem): string {
+  const ids = subjects?.allocationIds.map(shortId) ?? [];
+  return `${kind ? `${kind}: ` : ''}${message}${ids.length > 0 ? `; allocations: ${briefList(ids, 3)}` : ''}`;
 }

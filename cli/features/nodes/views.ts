@@ -21,7 +21,7 @@ import {
   textColumn,
 } from '../../render/columns.js';
 import { allocationColumns } from '../allocations/views.js';
-import { DEVICE_COLUMNS } from '../devices/views.js';
+import { describeProblem, DEVICE_COLUMNS } from '../devices/views.js';
 
 /** What nodes and pools both have. */
 interface Totals {
@@ -150,6 +150,6 @@ export function describeNode(response: GetNodeResponse, zone: Zone): string {
     tableSection('Filesystems', host?.filesystems ?? [], FILESYSTEM_COLUMNS) +
     tableSection('Devices', devices, onThisNode(DEVICE_COLUMNS)) +
     tableSection('Allocations', allocations, onThisNode(allocationColumns(zone))) +
-    section('Problems', linesOf(problems.map(({ source, message }) => `${source}: ${message}`)))
+    section('Problems', linesOf(problems.map((problem) => `${problem.source}: ${describeProblem(problem)}`)))
   );
 }
