@@ -8,7 +8,7 @@ import type { Span } from '../data/range.js';
 import { showNumber } from '../format.js';
 import { Bar } from '../parts/bars.js';
 import { EventTable, marksOf } from '../parts/events.js';
-import { Status } from '../parts/icons.js';
+import { Status, type Tone } from '../parts/icons.js';
 import { Empty, Loaded, Page, Panel } from '../parts/layout.js';
 import { Notes } from '../parts/notes.js';
 import { type Column, numberColumn, Table } from '../parts/table.js';
@@ -24,14 +24,15 @@ function showRange(least: number | undefined, most: number | undefined): string 
   return least && least !== most ? `${showNumber(least)} to ${showNumber(most)}` : showNumber(most);
 }
 
-function showState({ overages, couldStop, maxAcu, deviceBudget }: Group): JSX.Element {
-  if (overages.length > 0) return <Status word="over budget" tone="warning" />;
-  if (couldStop) return <Status word="idle, could stop" tone="info" />;
-  return (maxAcu ?? deviceBudget) === undefined ? (
-    <Status word="no budget" />
-  ) : (
-    <Status word="within budget" tone="ok" />
-  );
+const STATE_LOOKS: Record<string, { word: string; tone?: Tone }> = {
+  over: { word: 'over budget', tone: 'warning' },
+  'could-stop': { word: 'idle, could stop', tone: 'info' },
+  'no-budget': { word: 'no budget' },
+  ok: { word: 'within budget', tone: 'ok' },
+};
+
+function showState({ state }: Group): JSX.Element {
+  return <Status {...(STATE_LOOKS[state] ?? { word: state })} />;
 }
 
 /** The share in use, then the rest of what is held, against the budget. A notch marks a budget that was passed. */
@@ -107,9 +108,8 @@ function budgetLine({ sinceMs, untilMs }: Span, budgetAt: (timeMs: number) => nu
     : [];
 }
 
-function deviceBudgetAt({ group, windows }: GetGroupResponse, timeMs: number): number | undefined {
-  const outside = group!.plan && !windows.some(({ startMs, endMs }) => startMs <= timeMs && timeMs < endMs);
-  return outside ? (group!.minDevices ?? 0) : group!.maxDevices;
+function deviceBudgetAt({ deviceBudgets }: GetGroupResponse, timeMs: number): number | undefined {
+  return deviceBudgets.find(({ startMs, endMs }) => startMs <= timeMs && timeMs < endMs)?.devices;
 }
 
 function GroupPanels({ group, range }: { group: Group } & Pick<View, 'range'>): JSX.Element {

@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
+import { scaleKnown, SECOND_MS } from '../../common/units.js';
 import type { Job } from '../../proto/generated/poolstat/v1/jobs.js';
 import { choiceParam, param } from '../data/location.js';
 import { SELDOM_MS, useRangeCall } from '../data/query.js';
-import { now } from '../data/session.js';
 import { MAX_PAGE_SIZE } from '../data/api.js';
 import { counted, showDuration, showHours, showTime, showWhole } from '../format.js';
 import { HoursBar } from '../parts/bars.js';
@@ -20,9 +20,8 @@ const STATES = [
   ['finished', 'Finished'],
 ] as const;
 
-/** Of a job whose nodes fell silent, nobody knows how long it ran. */
-export function ranForMs({ state, startMs, endMs }: Pick<Job, 'state' | 'startMs' | 'endMs'>): number | undefined {
-  return state === 'unknown' ? undefined : (endMs ?? now()) - startMs;
+export function ranForMs({ ranSeconds }: Pick<Job, 'ranSeconds'>): number | undefined {
+  return scaleKnown(ranSeconds, SECOND_MS);
 }
 
 const COLUMNS: Column<Job>[] = [

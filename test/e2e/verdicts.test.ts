@@ -1,10 +1,12 @@
 // What the CLI and the dashboard both show is decided by the aggregator.
 import { beforeAll, describe, expect, test } from '@jest/globals';
-import { GIB } from '../../common/units.js';
+import { DAY_MS, GIB, HOUR_MS } from '../../common/units.js';
+import { GroupServiceDefinition } from '../../proto/generated/poolstat/v1/groups.js';
 import { NodeServiceDefinition } from '../../proto/generated/poolstat/v1/nodes.js';
 import { PoolServiceDefinition } from '../../proto/generated/poolstat/v1/pools.js';
 import { SchedulerServiceDefinition } from '../../proto/generated/poolstat/v1/schedulers.js';
 import { type Lab, report, startLab } from '../support/lab.js';
+import { runProgram } from '../support/processes.js';
 
 const host = (cpuUsedCores: number, usedGib: number) => ({
   cpuTotalCores: 10,
@@ -18,6 +20,8 @@ const running = (id: string, cpuCores: number, gib: number) => ({
 });
 
 let lab: Lab;
+const cli = (...args: string[]) => runProgram('cli', [...args, '--address', lab.grpc]);
+
 beforeAll(async () => {
   lab = await startLab(Date.UTC(2026, 2, 1));
   const send = (node: string, sample: object, pool = 'a', toMs = lab.nowMs) =>
@@ -91,4 +95,56 @@ test("a queue's backlog is summed over the schedulers, and work that cannot be l
   });
   expect((await call('listWaitingJobs', {})).notes).toEqual([expect.stringMatching(/^Work is waiting/)]);
   expect((await call('listWaitingJobs', { owner: 'nobody' })).notes).toEqual([]);
+});
+
+describe('a group', () => {
+  const call = (method, request: object) => lab.client.call(GroupServiceDefinition, method, request);
+  const document = `
+- { GroupName: capped, GroupType: Job, MaxComputeResource: 64ACU }
+- GroupName: daytime
+  GroupType: Job
+  MinGpuQuantity: 1
+  MaxGpuQuantity: 8
+  GpuElasticPlan:
+    Enabled: true
+    Rules: [{ StartCronExpression: '0 0 8 * * ?', EndCronExpression: '0 0 20 * * ?' }]
+`;
+  beforeAll(async () => {
+    for (const pool of ['a', 'b']) await call('applyGroups', { pool, document });
+  });
+
+  test('is ok only within a budget that it has, and that can be checked', async () => {
+    const states = async (pool: string) =>
+      Object.fromEntries((await call('listGroups', { pool })).groups.map(({ name, state }) => [name, state]));
+    expect(await states('a')).toEqual({ capped: 'ok', daytime: 'ok', user_default: 'no-budget' });
+    expect(await states('b')).toEqual({ capped: 'unknown', daytime: 'unknown', user_default: 'no-budget' });
+    expect((await cli('groups', '--pool', 'a')).stdout).toMatch(/^user_default .* no budget$/m);
+  });
+
+  test('has a budget of devices at every time of a range', async () => {
+    const budgets = async (name: string) => {
+      const { deviceBudgets } = await call('getGroup', {
+        pool: 'a',
+        name,
+        sinceMs: lab.nowMs,
+        untilMs: lab.nowMs + DAY_MS,
+      });
+      return deviceBudgets.map(({ endMs, devices }) => [(endMs - lab.nowMs) / HOUR_MS, devices]);
+    };
+    expect(await budgets('daytime')).toEqual([
+      [8, 1],
+      [20, 8],
+      [24, 1],
+    ]);
+    expect(await budgets('capped')).toEqual([[24, undefined]]);
+  });
+});
+
+test("an export has its coverage and each allocation's time, even when it is empty", async () => {
+  const exported = async (pool: string) => JSON.parse((await cli('export', '--pool', pool, '--format', 'json')).stdout);
+  expect(await exported('a')).toMatchObject({
+    coverage: { nodesReporting: 3, nodesExpected: 3 },
+    allocations: Array(3).fill({ ranSeconds: 10 }),
+  });
+  expect(await exported('b')).toMatchObject({ coverage: { nodesReporting: 0, nodesExpected: 1 }, allocations: [] });
 });

@@ -1,9 +1,9 @@
+import { usedPercent } from '../../../common/formats/filesystems.js';
 import { MIB, scaleKnown } from '../../../common/units.js';
 import { deviceKindOf } from '../../../common/vendors.js';
 import type { KernelMemory } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceStats, ResourceUsage } from '../../../proto/generated/poolstat/v1/usage.js';
 import type { CurrentNode } from '../../features/nodes/current.js';
-import { usedPercent } from '../../model/totals/host.js';
 import { allocatedResourceUsage } from '../../model/totals/resource-usage.js';
 
 type Json = Record<string, unknown>;

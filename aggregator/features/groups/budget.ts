@@ -1,6 +1,7 @@
-import type { Group } from '../../../proto/generated/poolstat/v1/groups.js';
+import type { DeviceBudget, GpuWindow, Group } from '../../../proto/generated/poolstat/v1/groups.js';
+import type { Range } from '../../core/scope.js';
 import { acuOf, type Definition } from './definition.js';
-import { TimePlan } from './time-plan.js';
+import { MAX_WINDOWS, TimePlan } from './time-plan.js';
 
 export type Budget = Pick<Group, 'name' | 'minAcu' | 'maxAcu' | 'minDevices' | 'maxDevices' | 'deviceBudget' | 'plan'>;
 
@@ -15,9 +16,13 @@ export function timePlanOf(definition: Definition, timeZone: string): TimePlan |
   return plans.get(definition);
 }
 
+function devicesAllowed({ MinGpuQuantity, MaxGpuQuantity }: Definition, inWindow: boolean): number | undefined {
+  return inWindow ? MaxGpuQuantity : (MinGpuQuantity ?? 0);
+}
+
 export function budgetOf(definition: Definition, timeZone: string, nowMs: number): Budget {
   const { MinGpuQuantity: minDevices, MaxGpuQuantity: maxDevices } = definition;
-  const devicesWhen = (inWindow: boolean): number | undefined => (inWindow ? maxDevices : (minDevices ?? 0));
+  const devicesWhen = (inWindow: boolean): number | undefined => devicesAllowed(definition, inWindow);
   const state = timePlanOf(definition, timeZone)?.stateAt(nowMs);
   return {
     name: definition.GroupName,
@@ -32,6 +37,32 @@ export function budgetOf(definition: Definition, timeZone: string, nowMs: number
       nextDeviceBudget: state.nextChangeMs === undefined ? undefined : devicesWhen(!state.inWindow),
     },
   };
+}
+
+/** `windows` are those of its plan within the range, or undefined if it has no plan. */
+export function deviceBudgetsOver(
+  definition: Definition,
+  windows: GpuWindow[] | undefined,
+  { sinceMs, untilMs }: Range,
+): DeviceBudget[] {
+  const budgets: DeviceBudget[] = [];
+  const extendTo = (endMs: number, inWindow: boolean): void => {
+    const startMs = budgets.at(-1)?.endMs ?? sinceMs;
+    if (startMs < endMs) budgets.push({ startMs, endMs, devices: devicesAllowed(definition, inWindow) });
+  };
+  for (const { startMs, endMs } of windows ?? [{ startMs: sinceMs, endMs: untilMs }]) {
+    extendTo(startMs, false);
+    extendTo(endMs, true);
+  }
+  if (windows && windows.length < MAX_WINDOWS) extendTo(untilMs, false);
+  return budgets;
+}
+
+export function stateOf({ overages, couldStop, maxAcu, deviceBudget, use }: Omit<Group, 'state'>): string {
+  if (overages.length > 0) return 'over';
+  if (couldStop) return 'could-stop';
+  if ((maxAcu ?? deviceBudget) === undefined) return 'no-budget';
+  return use ? 'ok' : 'unknown';
 }
 
 /** What the groups can count on together: their minimums, and inside a window the maximum of devices. */

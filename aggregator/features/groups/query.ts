@@ -3,7 +3,7 @@ import type { Group, PoolBudget } from '../../../proto/generated/poolstat/v1/gro
 import type { Context } from '../../core/context.js';
 import { type Caller, may } from '../../core/permissions.js';
 import type { PoolRecord } from '../../store/pools.js';
-import { budgetOf, promisedBy } from './budget.js';
+import { budgetOf, promisedBy, stateOf } from './budget.js';
 import { toMessage } from './definition.js';
 import { isIdle, readIdleness } from './idleness.js';
 import { overagesSince } from './overages.js';
@@ -37,7 +37,7 @@ export async function groupsOfPool(
       idleness ??= await readIdleness(context, pool);
       idleSinceMs = Math.max(sinceMs, await idleness(name));
     }
-    groups.push({
+    const group = {
       pool: pool.name,
       ...budgetOf(definition, context.settings.gpuPlanTimeZone, nowMs),
       type: definition.GroupType,
@@ -46,7 +46,8 @@ export async function groupsOfPool(
       idleSinceMs,
       couldStop: nowMs - (idleSinceMs ?? nowMs) > autoStopMs,
       definition: may(caller, 'read-all') ? toMessage(definition) : undefined,
-    });
+    };
+    groups.push({ ...group, state: stateOf(group) });
   }
   const promised = promisedBy(groups);
   return {

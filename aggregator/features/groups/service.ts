@@ -20,7 +20,7 @@ import { onePool, poolsInScope, rangeOf } from '../../core/scope.js';
 import { type Call, defineService, type Service } from '../../core/service.js';
 import { DEFAULT_GROUP } from '../../model/policy.js';
 import { coverageOf } from '../nodes/coverage.js';
-import { timePlanOf } from './budget.js';
+import { deviceBudgetsOver, timePlanOf } from './budget.js';
 import { fromMessage, readDefinition, sameName } from './definition.js';
 import { formatDocument, type GroupsDocument, parseDocument } from './document.js';
 import { type Edit, editGroups } from './edit.js';
@@ -61,9 +61,11 @@ async function getGroup(context: Context, request: GetGroupRequest, { caller }: 
   const group = (await groupsOfPool(context, caller, pool)).groups.find((one) => one.name === name);
   if (!group) throw new PoolstatError('not-found', `the group ${name} has just been deleted`);
   const overages = await overagesSince(context, sinceMs);
+  const windows = timePlanOf(definition, context.settings.gpuPlanTimeZone)?.windows(sinceMs, untilMs);
   return {
     group,
-    windows: timePlanOf(definition, context.settings.gpuPlanTimeZone)?.windows(sinceMs, untilMs) ?? [],
+    windows: windows ?? [],
+    deviceBudgets: deviceBudgetsOver(definition, windows, { sinceMs, untilMs }),
     overages: overages.filter((event) => event.pool === pool.name && event.group === name && event.startMs <= untilMs),
     coverage: await coverageOf(context, [pool]),
   };

@@ -6,7 +6,7 @@ import type { PlanRule } from './definition.js';
 
 /** Rules that cover each other's gaps never change anything, so the search for a change must give up. */
 const MAX_STEPS_WITHOUT_CHANGE = 200;
-const MAX_WINDOWS = 500;
+export const MAX_WINDOWS = 500;
 
 export interface PlanState {
   inWindow: boolean;

@@ -25,7 +25,13 @@ import { ledgerNotes, toDeviceHours, toLedgerTotals } from '../billing/ledger-to
 import { eventsIn } from '../events/events.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { advise, findOutliers } from './insight.js';
-import { allocationsInShard, type RecordedAllocation, searchAllocations, toAllocationRecord } from './records.js';
+import {
+  allocationsInShard,
+  ranSecondsOf,
+  type RecordedAllocation,
+  searchAllocations,
+  toAllocationRecord,
+} from './records.js';
 
 const EXPORT_ALLOCATIONS_PER_MESSAGE = 1000;
 /** A job is in the first of these that any of its allocations is in. */
@@ -82,6 +88,7 @@ class JobSummary {
       state,
       startMs,
       endMs,
+      ranSeconds: ranSecondsOf(state, startMs, this.latest!.endMs),
       nodes: [...this.nodes].sort(),
       allocationCount,
       deviceCount: this.devices.size,
@@ -122,7 +129,9 @@ export async function* exportAllocations(
   { caller }: Call,
 ): AsyncGenerator<ExportAllocationsResponse> {
   const range = rangeOf(request, context.now(), DAY_MS);
-  const shards = (await poolsInScope(context, caller, request.pool)).flatMap(shardsOf);
+  const pools = await poolsInScope(context, caller, request.pool);
+  const shards = pools.flatMap(shardsOf);
+  const coverage = await coverageOf(context, pools);
   const total: number[] = [];
   for (const [done, shard] of shards.entries()) {
     for await (const records of allocationsInShard(context, caller, shard, range)) {
@@ -132,11 +141,12 @@ export async function* exportAllocations(
           allocations: records.splice(0, EXPORT_ALLOCATIONS_PER_MESSAGE).map(toAllocationRecord),
           progress: done / shards.length,
           notes: [],
+          coverage,
         };
       while (records.length > 0);
     }
   }
-  yield { allocations: [], progress: 1, notes: ledgerNotes(total) };
+  yield { allocations: [], progress: 1, notes: ledgerNotes(total), coverage };
 }
 
 /** An id outranks a name, and a whole word outranks a prefix. */

@@ -1,5 +1,5 @@
 import { setImmediate as yieldTurn } from 'node:timers/promises';
-import { MIB, scaleKnown } from '../../../common/units.js';
+import { MIB, scaleKnown, SECOND_MS } from '../../../common/units.js';
 import type { AllocationRecord } from '../../../proto/generated/poolstat/v1/jobs.js';
 import type { Context } from '../../core/context.js';
 import { type Caller, seesNamespace } from '../../core/permissions.js';
@@ -103,11 +103,17 @@ export async function searchAllocations(
   return (await Promise.all(pools.flatMap(shardsOf).map(inShard))).flat();
 }
 
+/** Of work whose nodes fell silent, nobody knows how long it ran. */
+export function ranSecondsOf(state: string, startMs: number, lastMeasuredMs: number): number | undefined {
+  return state === 'unknown' ? undefined : (lastMeasuredMs - startMs) / SECOND_MS;
+}
+
 export function toAllocationRecord({ pool, state, ledger }: RecordedAllocation): AllocationRecord {
   const { id, node, runtime, name, namespace, jobId, jobName, owner, group, queue, startMs } = ledger;
   return {
     ...{ id, node, pool, runtime, name, namespace, jobId, jobName, owner, group, queue, state, startMs },
     endMs: state === 'running' ? undefined : ledger.endMs,
+    ranSeconds: ranSecondsOf(state, startMs, ledger.endMs),
     reserved: { cpuCores: ledger.reservedCores, memoryBytes: ledger.reservedBytes },
     peakCpuCores: ledger.peakMillicores && ledger.peakMillicores / 1000,
     peakMemoryBytes: scaleKnown(ledger.peakMib, MIB),

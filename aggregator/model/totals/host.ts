@@ -1,5 +1,5 @@
 import { addKnown } from '../../../common/units.js';
-import type { FilesystemSample, HostSample } from '../../../proto/generated/poolstat/v1/report.js';
+import type { HostSample } from '../../../proto/generated/poolstat/v1/report.js';
 
 /** The total less what is available. Where a host claims more available than it has, the total less free and cache. */
 export function hostMemoryUsedBytes(host: HostSample): number | undefined {
@@ -20,10 +20,4 @@ export function diskBytes(host: HostSample, field: 'sizeBytes' | 'usedBytes' | '
   for (const filesystem of host.filesystems)
     if (filesystem.sizeBytes !== undefined) sum = addKnown(sum, filesystem[field]);
   return sum;
-}
-
-/** As df has it: reserved blocks count neither as used nor as available. */
-export function usedPercent({ usedBytes, availableBytes }: FilesystemSample): number | undefined {
-  if (usedBytes === undefined || availableBytes === undefined || usedBytes + availableBytes === 0) return undefined;
-  return (100 * usedBytes) / (usedBytes + availableBytes);
 }

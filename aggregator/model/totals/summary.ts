@@ -1,9 +1,10 @@
+import { usedPercent } from '../../../common/formats/filesystems.js';
 import { scaleKnown } from '../../../common/units.js';
 import type { DeviceCell } from '../../../proto/generated/poolstat/v1/devices.js';
 import type { Node } from '../../../proto/generated/poolstat/v1/nodes.js';
 import type { Resources, Sample, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceAccount, NodeAccount } from './account.js';
-import { diskBytes, hostMemoryUsedBytes, usedPercent } from './host.js';
+import { diskBytes, hostMemoryUsedBytes } from './host.js';
 import { allocatedResourceUsage } from './resource-usage.js';
 
 /** What one report says about its node. Its name, status and state are added when it is read. */

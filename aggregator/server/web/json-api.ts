@@ -1,7 +1,8 @@
 import type { FastifyRequest } from 'fastify';
 import { invalid, quote } from '../../../common/errors.js';
+import { usageCsv } from '../../../common/formats/usage-csv.js';
 import { formatCsv } from '../../../common/output.js';
-import type { GetUsageResponse, UsageRow } from '../../../proto/generated/poolstat/v1/ledger.js';
+import type { GetUsageResponse } from '../../../proto/generated/poolstat/v1/ledger.js';
 import type { Context } from '../../core/context.js';
 import { authorize } from '../../core/permissions.js';
 import type { Route } from '../../core/route.js';
@@ -14,27 +15,6 @@ import { identifyByCookie } from './session.js';
 
 /** Low, because a batch counts once against a key's request rate. */
 const MAX_BATCH_CALLS = 8;
-
-/** The columns of `poolstat usage --format csv`, after the key. */
-const USAGE_COLUMNS: Record<string, (row: UsageRow) => number | undefined> = {
-  deviceHoursHeld: (row) => row.deviceHours?.held,
-  deviceHoursBusy: (row) => row.deviceHours?.busy,
-  deviceHoursIdle: (row) => row.deviceHours?.idle,
-  deviceHoursUnknown: (row) => row.deviceHours?.unknown,
-  coreHours: (row) => row.coreHours,
-  reservedCoreHours: (row) => row.reservedCoreHours,
-  memoryGibHours: (row) => row.memoryGibHours,
-  reservedMemoryGibHours: (row) => row.reservedMemoryGibHours,
-  energyKwh: (row) => row.energyKwh,
-  cost: (row) => row.cost,
-  idleCost: (row) => row.idleCost,
-  unpricedDeviceHours: (row) => row.unpricedDeviceHours,
-  estimatedDeviceHours: (row) => row.estimatedDeviceHours,
-  estimatedAllocationHours: (row) => row.estimatedAllocationHours,
-  unknownCpuHours: (row) => row.unknownCpuHours,
-  unknownMemoryHours: (row) => row.unknownMemoryHours,
-  unconfirmedReservationHours: (row) => row.unconfirmedReservationHours,
-};
 
 export function jsonApiRoutes(context: Context, methods: Map<string, JsonMethod>): Route[] {
   const routes = [
@@ -109,9 +89,8 @@ function usageCsvRoute(getUsage: JsonMethod): Route {
     access: getUsage.access,
     async handle(request, reply, call) {
       const { rows } = (await getUsage.run(fromQuery(getUsage, request), call)) as GetUsageResponse;
-      const cells = rows.map((row) => [row.key, ...Object.values(USAGE_COLUMNS).map((of) => of(row) ?? undefined)]);
       reply.type('text/csv; charset=utf-8').header('cache-control', 'no-store');
-      return Buffer.from(formatCsv([['key', ...Object.keys(USAGE_COLUMNS)], ...cells]));
+      return Buffer.from(formatCsv(usageCsv(rows)));
     },
   };
 }

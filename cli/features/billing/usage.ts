@@ -1,13 +1,14 @@
 import type { Command } from 'commander';
 import { invalid, quote } from '../../../common/errors.js';
 import { formatTime } from '../../../common/formats/time-zone.js';
+import { usageCsv } from '../../../common/formats/usage-csv.js';
 import { list } from '../../../common/setting-types.js';
 import { LedgerServiceDefinition, type UsageRow } from '../../../proto/generated/poolstat/v1/ledger.js';
 import { rangeFlags, rangeOf, viewCommand } from '../../frame/command.js';
 import { choiceFlag, filterFlags } from '../../frame/filters.js';
 import { parseAmount } from '../../frame/numbers.js';
-import { type Column, csvOf, linesOf, numberColumn, showMoney, tableOf } from '../../render/columns.js';
-import { ledgerColumns, qualifierColumns } from '../jobs/views.js';
+import { type Column, linesOf, numberColumn, showMoney, tableOf } from '../../render/columns.js';
+import { ledgerColumns } from '../jobs/views.js';
 
 function parsePrice(text: string): [model: string, perDeviceHour: number] {
   const match = /^(.*\S)\s*=([^=]*)$/.exec(text.trim());
@@ -32,7 +33,6 @@ function usageColumns(by: string, total: UsageRow | undefined): Column<UsageRow>
       'unpricedDeviceHours',
       (row) => row.unpricedDeviceHours,
     ),
-    ...qualifierColumns<UsageRow>((row) => row),
   ];
 }
 
@@ -68,8 +68,7 @@ export function command(): Command {
           rows.length === 0
             ? linesOf(['Nothing was used in this range.'])
             : tableOf(total ? [...rows, total] : rows, columns),
-        // Without the total, which a spreadsheet would add in again.
-        csv: () => csvOf(rows, columns),
+        csv: () => usageCsv(rows),
         coverage,
         notes: [`From ${formatTime(sinceMs, zone)} up to ${formatTime(untilMs, zone)}, ${timeZone}.`, ...notes],
       };

@@ -35,10 +35,10 @@ function describeNextChange({ plan }: Group, zone: Zone): string | undefined {
   return `${plan.nextDeviceBudget ?? 'no limit'} from ${formatTime(plan.nextChangeMs, zone)}`;
 }
 
-function stateOf({ overages, couldStop, use }: Group): string | undefined {
-  const over = overages.map(({ kind }) => kind.replace('group-', '')).sort();
-  if (over.length > 0) return `over: ${over.join(', ')}`;
-  return couldStop ? 'could stop' : use && 'ok';
+function stateOf({ state, overages }: Group): string | undefined {
+  if (state !== 'over') return state === 'unknown' ? undefined : state.replace('-', ' ');
+  const kinds = overages.map(({ kind }) => kind.replace('group-', ''));
+  return `over: ${kinds.sort().join(', ')}`;
 }
 
 function columnsOf(zone: Zone, showPool: boolean): Column<Group>[] {

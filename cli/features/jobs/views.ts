@@ -1,5 +1,5 @@
 import { formatTime, type Zone } from '../../../common/formats/time-zone.js';
-import { formatDuration } from '../../../common/units.js';
+import { type Columns, FIGURE_COLUMNS, type Figures, QUALIFIER_COLUMNS } from '../../../common/formats/usage-csv.js';
 import type { AllocationRecord } from '../../../proto/generated/poolstat/v1/jobs.js';
 import type { LedgerTotals } from '../../../proto/generated/poolstat/v1/usage.js';
 import {
@@ -9,52 +9,48 @@ import {
   section,
   showBytes,
   shown,
+  showSeconds,
   statusColumn,
   tableOf,
   timeColumn,
 } from '../../render/columns.js';
 import { identityColumns, identityFacts } from '../allocations/views.js';
 
-type Figures = Omit<LedgerTotals, 'notes'>;
+type Detail = 'brief' | 'full';
 
-/** The ledger's figures. CSV always has them all; a brief table has device-hours, idle hours and core-hours. */
-export function ledgerColumns<Row>(
-  totalsOf: (row: Row) => Figures | undefined,
-  detail: 'brief' | 'full',
-): Column<Row>[] {
-  const column = (
-    title: string | undefined,
-    name: string,
-    amount: (totals: Figures) => number | undefined,
-  ): Column<Row> =>
-    numberColumn(title, name, (row) => {
+/** Each figure's heading in a table, and the least detail at which it is shown. */
+const HEADINGS: Record<keyof typeof FIGURE_COLUMNS, [title: string, Detail]> = {
+  deviceHoursHeld: ['DEVICE-H', 'brief'],
+  deviceHoursBusy: ['BUSY-H', 'full'],
+  deviceHoursIdle: ['IDLE-H', 'brief'],
+  deviceHoursUnknown: ['UNKNOWN-H', 'full'],
+  coreHours: ['CORE-H', 'brief'],
+  reservedCoreHours: ['RSVD CORE-H', 'full'],
+  memoryGibHours: ['GIB-H', 'full'],
+  reservedMemoryGibHours: ['RSVD GIB-H', 'full'],
+  energyKwh: ['KWH', 'full'],
+};
+
+function csvColumns<Row>(columns: Columns<Figures>, totalsOf: (row: Row) => Figures | undefined): Column<Row>[] {
+  return Object.entries(columns).map(([name, read]) =>
+    numberColumn(undefined, name, (row) => {
       const totals = totalsOf(row);
-      return totals && amount(totals);
-    });
-  const inFull = (title: string): string | undefined => (detail === 'full' ? title : undefined);
-  return [
-    column('DEVICE-H', 'deviceHoursHeld', (totals) => totals.deviceHours?.held),
-    column(inFull('BUSY-H'), 'deviceHoursBusy', (totals) => totals.deviceHours?.busy),
-    column('IDLE-H', 'deviceHoursIdle', (totals) => totals.deviceHours?.idle),
-    column(inFull('UNKNOWN-H'), 'deviceHoursUnknown', (totals) => totals.deviceHours?.unknown),
-    column('CORE-H', 'coreHours', (totals) => totals.coreHours),
-    column(inFull('RSVD CORE-H'), 'reservedCoreHours', (totals) => totals.reservedCoreHours),
-    column(inFull('GIB-H'), 'memoryGibHours', (totals) => totals.memoryGibHours),
-    column(inFull('RSVD GIB-H'), 'reservedMemoryGibHours', (totals) => totals.reservedMemoryGibHours),
-    column(inFull('KWH'), 'energyKwh', (totals) => totals.energyKwh),
-  ];
+      return totals && read(totals);
+    }),
+  );
 }
 
-/** The hours that qualify the figures. They are for CSV, at the end of a row; a table has notes in their place. */
+/** The ledger's figures. CSV always has them all. */
+export function ledgerColumns<Row>(totalsOf: (row: Row) => Figures | undefined, detail: Detail): Column<Row>[] {
+  return csvColumns(FIGURE_COLUMNS, totalsOf).map((column) => {
+    const [title, least] = HEADINGS[column.name as keyof typeof HEADINGS];
+    return detail === 'full' || least === 'brief' ? { ...column, title } : column;
+  });
+}
+
+/** For CSV only: a table has notes in their place. */
 export function qualifierColumns<Row>(totalsOf: (row: Row) => Figures | undefined): Column<Row>[] {
-  const names = [
-    'estimatedDeviceHours',
-    'estimatedAllocationHours',
-    'unknownCpuHours',
-    'unknownMemoryHours',
-    'unconfirmedReservationHours',
-  ] as const;
-  return names.map((name) => numberColumn(undefined, name, (row) => totalsOf(row)?.[name]));
+  return csvColumns(QUALIFIER_COLUMNS, totalsOf);
 }
 
 export function totalsSection(totals: LedgerTotals | undefined): string {
@@ -71,12 +67,11 @@ interface Span {
   state: string;
   startMs: number;
   endMs?: number | undefined;
+  ranSeconds?: number | undefined;
 }
 
-/** Of a job whose nodes fell silent, nobody knows how long it ran. */
-function durationOf({ state, startMs, endMs }: Span): string | undefined {
-  const untilMs = endMs ?? (state === 'running' ? Date.now() : undefined);
-  return untilMs === undefined ? undefined : formatDuration(Math.max(0, untilMs - startMs));
+function durationOf({ ranSeconds }: Span): string {
+  return shown(ranSeconds, showSeconds);
 }
 
 export function spanColumns<Row extends Span>(zone: Zone): Column<Row>[] {

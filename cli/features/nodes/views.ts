@@ -1,5 +1,6 @@
+import { usedPercent } from '../../../common/formats/filesystems.js';
 import { formatTime, type Zone } from '../../../common/formats/time-zone.js';
-import { formatDuration, percentOf } from '../../../common/units.js';
+import { formatDuration } from '../../../common/units.js';
 import type { GetNodeResponse, Node } from '../../../proto/generated/poolstat/v1/nodes.js';
 import type { FilesystemSample, Resources } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceCounts } from '../../../proto/generated/poolstat/v1/usage.js';
@@ -86,13 +87,7 @@ export const FILESYSTEM_COLUMNS: Column<FilesystemSample>[] = [
   textColumn('DEVICE', undefined, (filesystem) => filesystem.device),
   textColumn('USED', undefined, ({ usedBytes, sizeBytes }) => shownOf(usedBytes, sizeBytes, showBytes)),
   textColumn('AVAILABLE', undefined, ({ availableBytes }) => shown(availableBytes, showBytes)),
-  // As df has it: of the space that users can have.
-  textColumn('FULL', undefined, ({ usedBytes, availableBytes }) =>
-    shown(
-      availableBytes === undefined ? undefined : percentOf(usedBytes, (usedBytes ?? 0) + availableBytes),
-      showPercent,
-    ),
-  ),
+  textColumn('FULL', undefined, (filesystem) => shown(usedPercent(filesystem), showPercent)),
 ];
 
 /** The three tables of `nomad node status`, with cores beside Nomad's MHz. */
