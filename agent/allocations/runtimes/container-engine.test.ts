@@ -68,3 +68,12 @@ test("Docker's socket serves when its files cannot, and a refusal is a problem u
   routes[`/containers/${A}/json`] = { Name: '/web', Config: { Labels: null } };
   await eventually(async () => expect(await next()).toMatchObject({ facts: [{ name: 'web' }], problems: [] }));
 });
+
+test.each([
+  ['nvcr.io/nvidia/k8s/dcgm-exporter:4.2.3-4.1.3-ubuntu22.04', undefined, true],
+  ['npu-exporter:v6.0.0', undefined, true],
+  ['lab/dcgm-exporter/train:1', undefined, undefined],
+  ['nvidia/dcgm-exporter', 'ada', undefined],
+])('is %s, run rootless by %s, infrastructure? %s', (Image, user, infrastructure) => {
+  expect(describeContainer({ Name: '/dcgm-exporter', Config: { Image } }, user).infrastructure).toBe(infrastructure);
+});

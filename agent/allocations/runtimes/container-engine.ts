@@ -12,7 +12,7 @@ import type { Connection, Description, Found, RuntimeHost } from './runtime.js';
 export interface Inspection {
   Name?: string;
   State?: { StartedAt?: string };
-  Config?: { Labels?: Record<string, string> | null; Env?: string[] | null };
+  Config?: { Image?: string; Labels?: Record<string, string> | null; Env?: string[] | null };
   HostConfig?: {
     Runtime?: string;
     Devices?: { PathOnHost?: string }[] | null;
@@ -31,6 +31,10 @@ export interface Engine {
 
 const SOCKET_DEADLINE_MS = 5 * SECOND_MS;
 const MAX_REQUESTED_DEVICES = 64;
+
+/** Images that are given every device only to watch or serve it. One that does real work there is billed all the same. */
+const DAEMON_IMAGE =
+  /(^|\/)(dcgm|dcgm-exporter|nvidia_gpu_exporter|npu-exporter|netdata|telegraf|nvidia\/mps)([:@][^/]*)?$/;
 
 /** An entry of --gpus or NVIDIA_VISIBLE_DEVICES, or a CDI name: an index, a UUID or "all". */
 function nvidiaClaim(entry: string): DeviceClaim {
@@ -83,6 +87,7 @@ export function describeContainer(inspection: Inspection, user: string | undefin
     user,
     labels,
     devices: claimsOf(inspection),
+    infrastructure: (user === undefined && DAEMON_IMAGE.test(inspection.Config?.Image ?? '')) || undefined,
     startedMs: startedMs > 0 ? startedMs : undefined,
   };
 }
