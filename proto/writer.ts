@@ -1,16 +1,15 @@
-import type { BinaryWriter } from '@bufbuild/protobuf/wire';
+import { BinaryWriter, type WireType } from '@bufbuild/protobuf/wire';
 import { writeText } from './write-text.js';
 
-/** The field types that our messages use. Another type fails at once, as a missing method. */
-type Used = 'uint32' | 'int64' | 'sint64' | 'bool' | 'double' | 'string' | 'bytes' | 'fork' | 'join' | 'finish';
+type RareType = 'int32' | 'sint32' | 'fixed32' | 'sfixed32' | 'uint64' | 'fixed64' | 'sfixed64' | 'float';
 
 const MAX_VARINT_BYTES = 10;
 
 /**
  * Writes protobuf into one buffer that it keeps, and hands out copies from Node's pool. The library's writer makes
- * a new ArrayBuffer for each message, which is costly on a large heap.
+ * a new ArrayBuffer for each message, which is costly on a large heap. The types that reports do not use are left to it.
  */
-export class BufferWriter implements Record<keyof Pick<BinaryWriter, Used>, unknown> {
+export class BufferWriter implements Record<keyof BinaryWriter, unknown> {
   private buffer = Buffer.allocUnsafeSlow(4096);
   private view = new DataView(this.buffer.buffer);
   private capacity = this.buffer.length;
@@ -51,11 +50,28 @@ export class BufferWriter implements Record<keyof Pick<BinaryWriter, Used>, unkn
   }
 
   bytes(bytes: Uint8Array): this {
-    this.varint(bytes.length).reserve(bytes.length);
+    return this.varint(bytes.length).raw(bytes);
+  }
+
+  raw(bytes: Uint8Array): this {
+    this.reserve(bytes.length);
     this.buffer.set(bytes, this.at);
     this.at += bytes.length;
     return this;
   }
+
+  tag(fieldNumber: number, type: WireType): this {
+    return this.uint32(((fieldNumber << 3) | type) >>> 0);
+  }
+
+  readonly int32 = this.byLibrary('int32');
+  readonly sint32 = this.byLibrary('sint32');
+  readonly fixed32 = this.byLibrary('fixed32');
+  readonly sfixed32 = this.byLibrary('sfixed32');
+  readonly uint64 = this.byLibrary('uint64');
+  readonly fixed64 = this.byLibrary('fixed64');
+  readonly sfixed64 = this.byLibrary('sfixed64');
+  readonly float = this.byLibrary('float');
 
   /** Leaves one byte for the length, which is enough for most messages. */
   fork(): this {
@@ -82,6 +98,10 @@ export class BufferWriter implements Record<keyof Pick<BinaryWriter, Used>, unkn
     this.buffer.copy(message, 0, 0, this.at);
     this.at = 0;
     return message;
+  }
+
+  private byLibrary(type: RareType): (value: number) => this {
+    return (value) => this.raw(new BinaryWriter()[type](value).finish());
   }
 
   private varint(value: number): this {
