@@ -1,7 +1,9 @@
 // What the CLI and the dashboard both show is decided by the aggregator.
 import { beforeAll, describe, expect, test } from '@jest/globals';
 import { DAY_MS, GIB, HOUR_MS } from '../../common/units.js';
+import { DeviceServiceDefinition } from '../../proto/generated/poolstat/v1/devices.js';
 import { GroupServiceDefinition } from '../../proto/generated/poolstat/v1/groups.js';
+import { LedgerServiceDefinition } from '../../proto/generated/poolstat/v1/ledger.js';
 import { NodeServiceDefinition } from '../../proto/generated/poolstat/v1/nodes.js';
 import { PoolServiceDefinition } from '../../proto/generated/poolstat/v1/pools.js';
 import { SchedulerServiceDefinition } from '../../proto/generated/poolstat/v1/schedulers.js';
@@ -147,4 +149,21 @@ test("an export has its coverage and each allocation's time, even when it is emp
     allocations: Array(3).fill({ ranSeconds: 10 }),
   });
   expect(await exported('b')).toMatchObject({ coverage: { nodesReporting: 0, nodesExpected: 1 }, allocations: [] });
+});
+
+test('the waste of idle holders is summed, and its cost over those that have a price', async () => {
+  const holding = (id: string, model: string) => ({
+    facts: { devices: [{ id, model }], allocations: [{ id, devices: [{ deviceId: id }] }] },
+    sample: { devices: [{ id, health: 'ok', utilizationPercent: 0 }], allocations: [{ id }] },
+  });
+  const idle = () => lab.client.call(DeviceServiceDefinition, 'listIdleHolders', { pool: 'idle' });
+  for (const model of ['priced', 'other']) {
+    await lab.send(model, [report(lab.nowMs - 36_000, lab.nowMs, holding(model, model))], {
+      pool: 'idle',
+      intervalMs: 36_000,
+    });
+  }
+  expect(await idle()).toMatchObject({ wastedDeviceHours: 0.02, wastedCost: undefined });
+  await lab.client.call(LedgerServiceDefinition, 'setPrice', { price: { model: 'priced', perDeviceHour: 100 } });
+  expect(await idle()).toMatchObject({ wastedDeviceHours: 0.02, wastedCost: 1 });
 });

@@ -1,5 +1,5 @@
 import { invalid } from '../../../common/errors.js';
-import { HOUR_MS, scaleKnown } from '../../../common/units.js';
+import { addKnown, HOUR_MS, scaleKnown } from '../../../common/units.js';
 import type {
   IdleHolder,
   ListIdleHoldersRequest,
@@ -49,5 +49,10 @@ export async function listIdleHolders(
     }
   }
   holders.sort((a, b) => b.wastedDeviceHours - a.wastedDeviceHours);
-  return { holders, coverage: await coverageOf(context, pools) };
+  return {
+    holders,
+    wastedDeviceHours: holders.reduce((sum, holder) => sum + holder.wastedDeviceHours, 0),
+    wastedCost: holders.map((holder) => holder.wastedCost).reduce(addKnown, undefined),
+    coverage: await coverageOf(context, pools),
+  };
 }

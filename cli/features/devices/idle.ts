@@ -1,8 +1,12 @@
 import type { Command } from 'commander';
 import { counted } from '../../../common/formats/quantities.js';
 import { asDurationMs, value } from '../../../common/setting-types.js';
-import { addKnown, formatDuration, SECOND_MS } from '../../../common/units.js';
-import { DeviceServiceDefinition, type IdleHolder } from '../../../proto/generated/poolstat/v1/devices.js';
+import { formatDuration, SECOND_MS } from '../../../common/units.js';
+import {
+  DeviceServiceDefinition,
+  type IdleHolder,
+  type ListIdleHoldersResponse,
+} from '../../../proto/generated/poolstat/v1/devices.js';
 import { viewCommand } from '../../frame/command.js';
 import { type Column, numberColumn, showMoney, showSeconds, textColumn } from '../../render/columns.js';
 import { listView } from '../../render/view.js';
@@ -29,9 +33,7 @@ const COLUMNS: Column<IdleHolder>[] = [
   numberColumn('COST', 'wastedCost', (holder) => holder.wastedCost, showMoney),
 ];
 
-function describeWaste(holders: IdleHolder[]): string {
-  const hours = holders.reduce((sum, holder) => sum + holder.wastedDeviceHours, 0);
-  const cost = holders.map((holder) => holder.wastedCost).reduce(addKnown);
+function describeWaste({ wastedDeviceHours: hours, wastedCost: cost }: ListIdleHoldersResponse): string {
   return `${counted(hours, 'device-hour')} wasted so far${cost === undefined ? '' : `; those with a price cost ${showMoney(cost)}`}.`;
 }
 
@@ -51,7 +53,7 @@ export function command(): Command {
         forMs > 0 ? `No held device has been idle for ${formatDuration(forMs)}.` : 'No held device is idle.';
       return {
         ...listView(response, holders, COLUMNS, empty),
-        notes: holders.length > 0 ? [describeWaste(holders)] : [],
+        notes: holders.length > 0 ? [describeWaste(response)] : [],
       };
     },
   });
