@@ -20,6 +20,7 @@ import { poolsFeature } from './features/pools/feature.js';
 import { schedulersFeature } from './features/schedulers/feature.js';
 import { statusFeature } from './features/status/feature.js';
 import { ingestFeature } from './ingest/feature.js';
+import { shedTask } from './retention/shed-task.js';
 import { trimTask } from './retention/trim-task.js';
 import { probeRoutes } from './server/probes.js';
 import { webFeature } from './server/web/feature.js';
@@ -28,7 +29,7 @@ import { webFeature } from './server/web/feature.js';
 export function createFeatures(context: Context): Feature[] {
   const wayOfReport: Feature[] = [
     ingestFeature(context),
-    { tasks: [foldTask(context), compactTask(context), trimTask(context)] },
+    { tasks: [foldTask(context), compactTask(context), trimTask(context), shedTask(context)] },
   ];
   const features: Feature[] = [
     poolsFeature(context),

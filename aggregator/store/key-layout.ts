@@ -55,6 +55,7 @@ type ShardKey =
   | 'finished'
   | 'finished-index'
   | 'running-index'
+  | 'shed'
   | `lease:${string}`;
 
 export const NODE_KEYS = ['node', 'cursors', 'reports', 'blocks', 'tier-5m', 'tier-1h'] as const;

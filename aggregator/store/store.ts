@@ -9,6 +9,7 @@ import { CommitStore } from './commits.js';
 import { CompactedStore } from './compacted.js';
 import { Directory } from './directory.js';
 import { EventStore } from './events.js';
+import { GrowthStore } from './growth.js';
 import { JoinTokenStore } from './join-tokens.js';
 import { globalKey } from './key-layout.js';
 import { Leases } from './leases.js';
@@ -23,9 +24,11 @@ import { RetentionStore } from './retention.js';
 import { SchedulerStore } from './schedulers.js';
 import { Servers } from './server-info.js';
 import type { storeSettings } from './settings.js';
+import { SheddingStore } from './shedding.js';
 import { Transaction } from './transaction.js';
 import { ViewStore } from './views.js';
 import { WebhookStore } from './webhook.js';
+import { WriteWatch } from './write-watch.js';
 
 export const STORE_FORMAT = 1;
 export const FORMAT_KEY = globalKey('format');
@@ -41,6 +44,9 @@ export interface Store {
   compacted: CompactedStore;
   prices: PriceStore;
   retention: RetentionStore;
+  shedding: SheddingStore;
+  growth: GrowthStore;
+  writes: WriteWatch;
   events: EventStore;
   leases: Leases;
   apiKeys: ApiKeyStore;
@@ -50,7 +56,7 @@ export interface Store {
   webhook: WebhookStore;
   backups: BackupStore;
   servers: Servers;
-  /** Rejects while Redis is away. */
+  /** Rejects while Redis is away, or takes no writes. */
   ping(): Promise<void>;
   close(): Promise<void>;
 }
@@ -80,6 +86,7 @@ export async function openStore(settings: Settings, log: Logger): Promise<Store>
   const pools = new PoolStore(redis, settings.poolShards);
   const events = new EventStore(redis);
   const leases = new Leases(redis);
+  const writes = new WriteWatch(redis);
   return {
     pools,
     directory: new Directory(redis),
@@ -90,6 +97,9 @@ export async function openStore(settings: Settings, log: Logger): Promise<Store>
     compacted: new CompactedStore(redis),
     prices: new PriceStore(redis),
     retention: new RetentionStore(redis),
+    shedding: new SheddingStore(redis),
+    growth: new GrowthStore(redis),
+    writes,
     events,
     leases,
     apiKeys: new ApiKeyStore(redis),
@@ -99,7 +109,10 @@ export async function openStore(settings: Settings, log: Logger): Promise<Store>
     webhook: new WebhookStore(redis, events, leases),
     backups: new BackupStore(redis, pools),
     servers,
-    ping: async () => void (await redis.get(FORMAT_KEY)),
+    async ping() {
+      await redis.get(FORMAT_KEY);
+      if (writes.refusal) throw new PoolstatError('unavailable', writes.refusal);
+    },
     close,
   };
 }

@@ -13,7 +13,7 @@ import { isStale, queuesOf, schedulersOf, stateOf } from '../../features/schedul
 import { readSchedulerPast, windowOf } from '../../features/schedulers/past.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { Exposition, simulatedLabel } from './exposition.js';
-import { AGENT, AGGREGATOR, STORE, WEBHOOK } from './health-families.js';
+import { AGENT, AGGREGATOR, STORE, STORE_WRITES, WEBHOOK } from './health-families.js';
 import { ALLOCATION, DEVICE, NODE, NODE_STATUS } from './node-families.js';
 import { GROUP, POOL, POOL_BUDGET } from './pool-families.js';
 import { QUEUE, SCHEDULER, SCHEDULER_RECENT } from './scheduler-families.js';
@@ -65,6 +65,7 @@ export async function collect(
 async function addAggregator(out: Exposition, { store, settings }: Context): Promise<void> {
   out.add(AGGREGATOR, {}, process);
   out.add(STORE, {}, await store.servers.info());
+  out.add(STORE_WRITES, {}, store.writes);
   const webhook = hasWebhook(settings) ? await store.webhook.counts() : undefined;
   if (webhook) out.add(WEBHOOK, {}, webhook);
 }

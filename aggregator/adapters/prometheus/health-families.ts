@@ -2,9 +2,9 @@ import { VERSION } from '../../../common/package-info.js';
 import type { SourceHealth } from '../../../proto/generated/poolstat/v1/report.js';
 import type { CurrentNode } from '../../features/nodes/current.js';
 import { isDisagreement } from '../../features/nodes/problems.js';
-import { storeConcerns } from '../../features/status/store-health.js';
-import type { ServerInfo } from '../../store/server-info.js';
+import { mayEvict, type ServerInfo } from '../../store/server-info.js';
 import type { WebhookCounts } from '../../store/webhook.js';
+import type { WriteWatch } from '../../store/write-watch.js';
 import { by, families, type MetricFamily, flag, type Reading } from './exposition.js';
 
 const eachSource =
@@ -71,7 +71,11 @@ export const STORE: MetricFamily<ServerInfo[]>[] = families('poolstat_store', [
     'How much of its limit the fullest Redis primary uses.',
     (servers) => Math.max(...servers.flatMap(({ usedBytes, maxBytes }) => (maxBytes ? usedBytes / maxBytes : []))),
   ],
-  ['may_evict', "1 if Redis's eviction policy can drop keys.", (servers) => storeConcerns(servers).has('store-evicts')],
+  ['may_evict', "1 if Redis's eviction policy can drop keys.", (servers) => servers.some(mayEvict)],
+]);
+
+export const STORE_WRITES: MetricFamily<WriteWatch>[] = families('poolstat_store', [
+  ['writable', '0 while Redis refuses all writes, as when its disk is full.', ({ refusal }) => refusal === undefined],
 ]);
 
 export const WEBHOOK: MetricFamily<WebhookCounts>[] = families('poolstat_webhook', [

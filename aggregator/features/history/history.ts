@@ -23,7 +23,7 @@ import { outlineSeries } from '../jobs/jobs.js';
 import { allocationsInShard, searchAllocations, toAllocationRecord } from '../jobs/records.js';
 import { coverageOf, coverageOfNode } from '../nodes/coverage.js';
 import { currentNode } from '../nodes/current.js';
-import { readNodePast, resolutionFor, stepSecondsOf, toSeries } from '../nodes/past.js';
+import { keptResolution, readNodePast, stepSecondsOf, toSeries } from '../nodes/past.js';
 
 const SERIES_NAMES = [...new Set([...NODE_COLUMNS, ...DEVICE_COLUMNS].map(({ name }) => name))];
 
@@ -43,8 +43,8 @@ export async function getNodeHistory(
   for (const name of request.names) oneOf('names', name, SERIES_NAMES);
   const range = rangeOf(request, context.now(), HOUR_MS);
   const { record, account, status } = await currentNode(context, await findNode(context, caller, request.node));
-  const resolution = resolutionFor(context, range);
   const pools = await poolsOfNode(context, caller, record);
+  const resolution = await keptResolution(context, pools, record.name, range);
   const pasts = await Promise.all(pools.map((pool) => readNodePast(context, pool, record.name, resolution, range)));
 
   let deviceIds = [...new Set(pasts.flatMap((past) => past.deviceIds))];
@@ -107,7 +107,7 @@ export async function getAllocationHistory(
   const range = { sinceMs: Math.max(asked.sinceMs, ledger.startMs), untilMs: Math.min(asked.untilMs, ledger.endMs) };
   const pool = inScope.find(({ name }) => name === run.pool)!;
   const answer = { allocation: toAllocationRecord(run), coverage: await coverageOf(context, [pool]) };
-  if (resolutionFor(context, range) === 'raw') {
+  if ((await keptResolution(context, [pool], ledger.node, range)) === 'raw') {
     const { rows } = await readNodePast(context, pool, ledger.node, 'raw', range);
     const series = toSeries([{ rows, entity: ledger.id }], ALLOCATION_COLUMNS);
     return { ...answer, resolution: 'raw', stepSeconds: stepSecondsOf(rows, ledger.stepMs), series };

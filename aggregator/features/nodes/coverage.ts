@@ -35,10 +35,19 @@ export interface SilentNode {
   lastReportMs: number | undefined;
 }
 
-/** A node that has connected and not yet reported is late, until it has had the time to be down. */
-export function statusAt(record: NodeRecord, lastReportMs: number | undefined, nowMs: number): NodeStatus {
-  if (lastReportMs !== undefined) return statusOf(nowMs - lastReportMs, record.intervalMs);
-  return statusOf(nowMs - (record.claim?.sinceMs ?? record.createdMs), record.intervalMs) === 'down' ? 'down' : 'late';
+/**
+ * A node that has connected and not yet reported is late, until it has had the time to be down. The last `unheardMs`,
+ * in which the store took no reports, can make a node late but not down.
+ */
+export function statusAt(
+  record: NodeRecord,
+  lastReportMs: number | undefined,
+  nowMs: number,
+  unheardMs: number = 0,
+): NodeStatus {
+  if (lastReportMs !== undefined && statusOf(nowMs - lastReportMs, record.intervalMs) === 'ready') return 'ready';
+  const silentMs = nowMs - (lastReportMs ?? record.claim?.sinceMs ?? record.createdMs);
+  return statusOf(silentMs - unheardMs, record.intervalMs) === 'down' ? 'down' : 'late';
 }
 
 /** The pool's active nodes that are late or down. */
@@ -56,7 +65,7 @@ async function silentAmong(
   for (const [name, seenMs] of await context.store.views.silentSince(pool, nowMs - readyForMs(shortestIntervalMs))) {
     const record = active.get(name);
     const lastReportMs = seenMs || undefined;
-    const status = record ? statusAt(record, lastReportMs, nowMs) : 'ready';
+    const status = record ? statusAt(record, lastReportMs, nowMs, context.store.writes.unheardMs()) : 'ready';
     if (record && status !== 'ready') silent.push({ record, status, lastReportMs });
   }
   return silent;

@@ -37,11 +37,11 @@ function isOutOfService(record: NodeRecord, status: string): boolean {
 }
 
 /** Completes a stored summary with what the directory and the clock say. A silent node's use is taken out. */
-export function toNode(record: NodeRecord, summary: Node | undefined, nowMs: number): Node {
+export function toNode(record: NodeRecord, summary: Node | undefined, nowMs: number, unheardMs?: number): Node {
   const node = summary ?? Node.create({ devices: emptyDeviceCounts() });
   node.name = record.name;
   node.pool = record.pool;
-  node.status = statusAt(record, node.lastReportMs, nowMs);
+  node.status = statusAt(record, node.lastReportMs, nowMs, unheardMs);
   node.state = record.state;
   node.stateReason = record.stateReason;
   node.ageSeconds = node.lastReportMs && Math.max(0, nowMs - node.lastReportMs) / 1000;
@@ -88,7 +88,7 @@ async function readByPool<Value>(
 export async function nodeTotals({ store, now }: Context, nodes: PlacedNode[]): Promise<Node[]> {
   const summaryOf = await readByPool(nodes, (pool, names) => store.views.summaries(pool, names));
   const nowMs = now();
-  return nodes.map((node) => toNode(node.record, summaryOf(node), nowMs));
+  return nodes.map((node) => toNode(node.record, summaryOf(node), nowMs, store.writes.unheardMs()));
 }
 
 /** It decodes no reports either. */
@@ -98,7 +98,7 @@ export async function briefNodes({ store, now }: Context, nodes: PlacedNode[]): 
   return nodes.map((node) => {
     const { record, pool } = node;
     const { lastReportMs, cells = [], problemCount = 0 } = cellsOf(node) ?? {};
-    const status = statusAt(record, lastReportMs, nowMs);
+    const status = statusAt(record, lastReportMs, nowMs, store.writes.unheardMs());
     return { record, pool, status, problemCount, cells: cells.map((cell) => currentCell(record, status, cell)) };
   });
 }
@@ -130,7 +130,7 @@ export async function* currentNodes({ store, now }: Context, nodes: PlacedNode[]
         delivery,
         account,
         lastReportMs: toMs,
-        status: statusAt(record, toMs, nowMs),
+        status: statusAt(record, toMs, nowMs, store.writes.unheardMs()),
       };
     }
   }

@@ -9,7 +9,7 @@ import { fromSteps, NODE_COLUMNS } from '../../model/history/columns.js';
 import { readyForMs } from '../../model/node-status.js';
 import type { NodeRecord } from '../../store/directory.js';
 import type { PoolRecord } from '../../store/pools.js';
-import { type HistoryRow, readNodePast, resolutionFor } from './past.js';
+import { type HistoryRow, keptResolution, readNodePast } from './past.js';
 
 const NODES_AT_ONCE = 20;
 
@@ -28,9 +28,12 @@ export async function listNodesAt(
     pools.filter(({ name }) => [record.pool, ...record.formerPools].includes(name));
   const records = [...(await context.store.directory.all()).values()].filter((record) => poolsOf(record).length > 0);
   const { page, nextPageToken } = pageOf(records, request, ({ name }) => name);
-  const resolution = resolutionFor(context, { sinceMs: atMs, untilMs: atMs });
 
   const nodeAt = async (record: NodeRecord): Promise<Node[]> => {
+    const resolution = await keptResolution(context, poolsOf(record), record.name, {
+      sinceMs: atMs - 1,
+      untilMs: atMs,
+    });
     const range = { sinceMs: atMs - (resolution === 'raw' ? readyForMs(record.intervalMs) : 1), untilMs: atMs };
     const found: { pool: string; row: HistoryRow }[] = [];
     for (const pool of poolsOf(record)) {

@@ -45,7 +45,7 @@ export async function getNode(context: Context, request: GetNodeRequest, { calle
   const summary = lastReportMs === undefined ? undefined : summarize(account, sample, facts.scheduling, lastReportMs);
   const ready = status === 'ready';
   return {
-    node: toNode(record, summary, context.now()),
+    node: toNode(record, summary, context.now(), context.store.writes.unheardMs()),
     facts: facts.host,
     host: ready ? sample.host : undefined,
     devices: account.devices.map((device) => describeDevice(node, device, caller, true)),

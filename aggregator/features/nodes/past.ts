@@ -24,6 +24,23 @@ export function resolutionFor({ settings, now }: Context, { sinceMs, untilMs }: 
   return sinceMs >= cutoffs.fiveMinuteMs && untilMs - sinceMs <= LONGEST_RANGE_MS['5m'] ? '5m' : '1h';
 }
 
+/** As `resolutionFor`, but coarser if a full Redis has made the node give up some of that range. */
+export async function keptResolution(
+  context: Context,
+  pools: PoolRecord[],
+  node: string,
+  range: Range,
+): Promise<Resolution> {
+  const isShed = async (detail: 'raw' | '5m'): Promise<boolean> => {
+    const { shedding } = context.store;
+    const inPools = pools.map((pool) => shedding.isShedAfter(shardOf(pool, node), node, detail, range.sinceMs));
+    return (await Promise.all(inPools)).includes(true);
+  };
+  const finest = resolutionFor(context, range);
+  if (finest === 'raw' && !(await isShed('raw'))) return 'raw';
+  return finest === '1h' || (await isShed('5m')) ? '1h' : '5m';
+}
+
 /** The values of a node and of all that is on it, over one report or one step of a tier. */
 export interface HistoryRow {
   fromMs: number;

@@ -13,6 +13,7 @@ export function silentNodesTask(context: Context): Task {
     name: 'silent-nodes',
     intervalMs: 2000,
     async run() {
+      if (context.store.writes.unheardMs() !== undefined) return;
       const sinceMs = servingSinceMs ?? context.now();
       servingSinceMs = undefined;
       const pools = await context.store.pools.all();

@@ -11,6 +11,7 @@ import {
   TIERED_NODE_IDS,
 } from '../../model/history/columns.js';
 import { LEDGER_STEP_MS } from '../../model/ledger/ledger-sums.js';
+import type { ShardGrowth } from '../../store/growth.js';
 
 /** What each thing takes in Redis, rounded up from the benchmark's measurements on busy nodes. */
 const BYTES = {
@@ -26,7 +27,7 @@ const BYTES = {
   finishedAllocation: 1200,
 };
 
-/** Guesses, where the present says nothing about the future. */
+/** Guesses, for a store too new to show more. */
 const LEDGER_ROWS_PER_SHARD = 40;
 const ALLOCATION_LIFE_MS = 4 * DAY_MS;
 
@@ -37,7 +38,12 @@ export interface NodeShape {
 }
 
 /** An estimate of what one pool will need once every retention period has filled. */
-export function projectPoolBytes(settings: AggregatorSettings, shards: number, nodes: NodeShape[]): number {
+export function projectPoolBytes(
+  settings: AggregatorSettings,
+  shards: number,
+  nodes: NodeShape[],
+  observed: ShardGrowth[] = [],
+): number {
   if (nodes.length === 0) return 0;
   let bytes = 0;
   for (const { intervalMs, devices, allocations } of nodes) {
@@ -50,15 +56,19 @@ export function projectPoolBytes(settings: AggregatorSettings, shards: number, n
       (settings.retainRawMs / intervalMs) * values * BYTES.rawValue + (settings.retainRawMs / blockMs) * BYTES.block;
     bytes += tierBytes * (TIERED_NODE_IDS.length + devices * TIERED_DEVICE_IDS.length) + BYTES.node;
     bytes += (COMPACT_AFTER_MS / intervalMs) * values * BYTES.reportValue;
-    bytes += allocations * (settings.retainJobsMs / ALLOCATION_LIFE_MS) * BYTES.finishedAllocation;
   }
   const shardsInUse = Math.min(shards, nodes.length);
-  const ledgerRows = Math.min(
-    shardsInUse * LEDGER_ROWS_PER_SHARD,
-    nodes.reduce((sum, { allocations }) => sum + allocations, 0),
-  );
-  bytes +=
-    ledgerRows * (settings.retainLedgerFineMs / LEDGER_STEP_MS + settings.retainLedgerMs / DAY_MS) * BYTES.ledgerRow;
+  const allocations = nodes.reduce((sum, node) => sum + node.allocations, 0);
+  const atLeast = (guess: number, field: keyof ShardGrowth): number =>
+    Math.max(
+      guess,
+      observed.reduce((sum, shard) => sum + shard[field], 0),
+    );
+  const finishedBytesPerDay = allocations * (DAY_MS / ALLOCATION_LIFE_MS) * BYTES.finishedAllocation;
+  bytes += (settings.retainJobsMs / DAY_MS) * atLeast(finishedBytesPerDay, 'finishedBytesPerDay');
+  const ledgerStepBytes = Math.min(shardsInUse * LEDGER_ROWS_PER_SHARD, allocations) * BYTES.ledgerRow;
+  bytes += (settings.retainLedgerFineMs / LEDGER_STEP_MS) * atLeast(ledgerStepBytes, 'ledgerFineStepBytes');
+  bytes += (settings.retainLedgerMs / DAY_MS) * atLeast(ledgerStepBytes, 'ledgerDailyStepBytes');
   bytes += shardsInUse * (settings.lateHorizonMs / SLOT_MS) * BYTES.slot;
   const buckets =
     (settings.retainPoolMinuteMs / MINUTE_MS) * (1 + 1 / 5 + 1 / 15) + settings.retainPoolHourlyMs / HOUR_MS;

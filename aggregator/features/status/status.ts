@@ -1,25 +1,31 @@
 import { VERSION } from '../../../common/package-info.js';
-import { DAY_MS, formatBytes, formatDuration } from '../../../common/units.js';
+import { DAY_MS, formatBytes, formatDuration, HOUR_MS } from '../../../common/units.js';
 import { DeliveryCounts } from '../../../proto/generated/poolstat/v1/nodes.js';
 import type { GetStatusResponse, StoreStatus } from '../../../proto/generated/poolstat/v1/status.js';
 import type { Context } from '../../core/context.js';
 import { nodesOf, poolsInScope } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
+import { shardsOf } from '../../store/key-layout.js';
 import type { ServerInfo } from '../../store/server-info.js';
 import { eventsIn } from '../events/events.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { currentNodes } from '../nodes/current.js';
+import type { GrowthMeter } from './growth-meter.js';
 import { type NodeShape, projectPoolBytes } from './projection.js';
-import { storeConcerns } from './store-health.js';
+import { remedyFor, storeConcerns } from './store-health.js';
 
 /** A report or two are always on their way. */
 const USUAL_BACKLOG_REPORTS = 3;
+/** No longer, since raw history grows fast for its first day and then stops. */
+const WARN_AHEAD_MS = 2 * DAY_MS;
 
-export async function getStatus(context: Context, _request: unknown, { caller }: Call): Promise<GetStatusResponse> {
+export async function getStatus(context: Context, { caller }: Call, meter: GrowthMeter): Promise<GetStatusResponse> {
   const pools = await poolsInScope(context, caller, '');
   const delivery = DeliveryCounts.create();
   const agents = { spoolBytes: 0, backlogReports: 0, worstClockSkewSeconds: undefined as number | undefined };
-  const named = { silent: [] as string[], behind: [] as string[], troubled: [] as string[] };
+  const named = { silent: [] as string[], unheard: [] as string[], behind: [] as string[], troubled: [] as string[] };
+  const { refusal } = context.store.writes;
+  const wereUnheard = context.store.writes.unheardMs() !== undefined;
   let projectedBytes = 0;
   for (const pool of pools) {
     const shapes: NodeShape[] = [];
@@ -34,7 +40,7 @@ export async function getStatus(context: Context, _request: unknown, { caller }:
       });
       for (const key of ['accepted', 'refused', 'repeated', 'dropped'] as const) delivery[key] += own[key];
       if (status !== 'ready') {
-        if (record.state === 'active') named.silent.push(record.name);
+        if (record.state === 'active') named[wereUnheard && status === 'late' ? 'unheard' : 'silent'].push(record.name);
         continue;
       }
       const { spoolBytes = 0, backlogReports = 0, clockSkewSeconds: skew } = sample.agent ?? {};
@@ -45,15 +51,18 @@ export async function getStatus(context: Context, _request: unknown, { caller }:
       if (backlogReports > USUAL_BACKLOG_REPORTS) named.behind.push(record.name);
       if (sample.problems.length > 0) named.troubled.push(record.name);
     }
-    projectedBytes += projectPoolBytes(context.settings, pool.shards, shapes);
+    const observed = await Promise.all(shardsOf(pool).map((shard) => context.store.growth.of(shard)));
+    projectedBytes += projectPoolBytes(context.settings, pool.shards, shapes, observed);
   }
 
   const lastDay = { sinceMs: context.now() - DAY_MS, untilMs: Infinity };
   const gaps = await eventsIn(context, caller, pools, lastDay, ({ kind }) => kind === 'reports-lost');
   const servers = await context.store.servers.info();
-  const store = toStoreStatus(servers, projectedBytes);
+  const store = toStoreStatus(servers, projectedBytes, meter.bytesPerDay());
   const coverage = await coverageOf(context, pools);
+  const shed = await context.store.shedding.recent();
   const concerns = [
+    ...(refusal ? [refusal] : about(named.unheard, 'reconnecting, now that Redis takes writes again')),
     ...(coverage.nodesExpected === 0 ? ['no node is reporting yet'] : []),
     ...about(named.silent, 'not reporting'),
     ...about(named.behind, 'still sending a backlog, so recent history is incomplete'),
@@ -62,14 +71,29 @@ export async function getStatus(context: Context, _request: unknown, { caller }:
       [...new Set(gaps.map(({ node }) => node))],
       `missing reports that were lost or refused in the last ${formatDuration(DAY_MS)}`,
     ),
-    ...[...storeConcerns(servers).values()].map(({ message }) => message),
+    ...[...storeConcerns(servers, shed, context.settings).values()].map(({ message }) => message),
+    ...outlook(store).map((concern) => `${concern}; ${remedyFor(context.settings)}`),
   ];
-  if (store.maxBytes !== undefined && projectedBytes > store.maxBytes) {
+  return { trustworthy: concerns.length === 0, concerns, version: VERSION, delivery, ...agents, store, coverage };
+}
+
+/** Whether Redis will be outgrown: by the estimate, or soon at the rate that it is seen to grow. */
+function outlook({ usedBytes, maxBytes, projectedBytes, growthBytesPerDay = 0 }: StoreStatus): string[] {
+  if (maxBytes === undefined) return [];
+  const concerns: string[] = [];
+  if (projectedBytes > maxBytes) {
     concerns.push(
-      `these nodes will need about ${formatBytes(projectedBytes)} at this retention, and Redis is limited to ${formatBytes(store.maxBytes)}`,
+      `these nodes will need about ${formatBytes(projectedBytes)} at this retention, and Redis is limited to ${formatBytes(maxBytes)}`,
     );
   }
-  return { trustworthy: concerns.length === 0, concerns, version: VERSION, delivery, ...agents, store, coverage };
+  const leftMs = ((maxBytes - usedBytes) / growthBytesPerDay) * DAY_MS;
+  if (growthBytesPerDay > 0 && leftMs > 0 && leftMs < WARN_AHEAD_MS) {
+    const hours = Math.ceil(leftMs / HOUR_MS);
+    concerns.push(
+      `Redis is growing by ${formatBytes(growthBytesPerDay)} a day, which would fill it within ${formatDuration(hours * HOUR_MS)}`,
+    );
+  }
+  return concerns;
 }
 
 function about(nodes: string[], what: string): string[] {
@@ -78,13 +102,18 @@ function about(nodes: string[], what: string): string[] {
   return [`${some} ${nodes.length === 1 ? 'is' : 'are'} ${what}`];
 }
 
-function toStoreStatus(servers: ServerInfo[], projectedBytes: number): StoreStatus {
+function toStoreStatus(
+  servers: ServerInfo[],
+  projectedBytes: number,
+  growthBytesPerDay: number | undefined,
+): StoreStatus {
   const limited = servers.every(({ maxBytes }) => maxBytes !== undefined);
   return {
     version: [...new Set(servers.map(({ version }) => version))].join(', '),
     usedBytes: servers.reduce((sum, { usedBytes }) => sum + usedBytes, 0),
     maxBytes: limited ? servers.reduce((sum, { maxBytes = 0 }) => sum + maxBytes, 0) : undefined,
     projectedBytes,
+    growthBytesPerDay,
     evictionPolicy: [...new Set(servers.map(({ evictionPolicy }) => evictionPolicy))].join(', '),
   };
 }

@@ -48,6 +48,7 @@ function describeStatus(status: GetStatusResponse): string {
     ['Worst Clock Skew', shown(status.worstClockSkewSeconds, (seconds) => `${roundedTo(seconds, 1)}s`)],
     ['Redis', store && `${store.version}, eviction policy ${store.evictionPolicy}`],
     ['Redis Memory', store && showBytes(store.usedBytes) + limit],
+    ['Growth', shown(store?.growthBytesPerDay, (bytes) => (bytes > 0 ? `${showBytes(bytes)} a day` : 'none'))],
     ['Will Grow To', store && `about ${showBytes(store.projectedBytes)}, with today's nodes and retention`],
   ])}`;
 }
