@@ -99,7 +99,8 @@ function unknownDevice(allocation: AllocationFacts): Disagreement[] {
 
 function overbooking({ id, name, grants }: DeviceUse): Disagreement[] {
   const over = grants.filter(({ overbookedFraction }) => overbookedFraction !== undefined);
-  if (over.length === 0) return [];
+  // A suspended job makes room for the one that took its place.
+  if (over.length === 0 || over.some(({ allocation }) => allocation.suspended)) return [];
   const percent = Math.round(100 * over.reduce((sum, { overbookedFraction }) => sum + overbookedFraction!, 0));
   const message = `the grants of ${name} add up to ${percent}% of it`;
   return [{ kind: 'overbooked-device', key: id, message, allocations: granteesOf(over), deviceIds: [id] }];

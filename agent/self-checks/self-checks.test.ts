@@ -55,6 +55,14 @@ test.each([
   ['a job whose scheduler could not be asked', reading([job('a', { reservedEstimated: true })], [of('a')])],
   ['a guess that a process bears out', reading([job('a', granted({ guess: 'no gres.conf' }))], [of('a')])],
   ['an MPS server', reading([job('a', granted())], [{ name: 'nvidia-cuda-mps', user: 'root', memoryBytes: 9 * GIB }])],
+  [
+    'a job in place of a suspended one',
+    reading(
+      [true, false].map((suspended) =>
+        job(`${suspended}`, { suspended, ...granted({ fraction: 0.5, overbookedFraction: 1 }) }),
+      ),
+    ),
+  ],
   ['a display server', reading([job('a', granted())], [{ name: 'Xorg', user: 'gdm', graphicsOnly: true }])],
   ['a process that has exited', reading([job('a', granted())], [of('', { exited: true })])],
   ['Slurm jobs that share all the cores', reading(['a', 'b'].map((id) => job(id, reserving({ cpuCores: 8 }))))],

@@ -131,7 +131,7 @@ const ALLOCATION_COLUMNS: Column<Allocation>[] = [
 ];
 
 function Troubles({ data: { node, devices, problems } }: { data: NodeData }): JSX.Element | null {
-  const { status, state, stateReason, lastReportMs } = node!;
+  const { status, state, stateReason, lastReportMs, unmeasuredAllocationCount: unmeasured } = node!;
   const silence =
     lastReportMs === undefined ? 'It has never reported' : `Its last report was at ${showTime(lastReportMs)}`;
   const lines = [
@@ -152,6 +152,9 @@ function Troubles({ data: { node, devices, problems } }: { data: NodeData }): JS
         ({ index, id, health, healthReason }) =>
           [health === 'failed' ? 'critical' : 'warning', `Device ${index ?? id}: ${healthReason || health}.`] as const,
       ),
+    ...(unmeasured
+      ? [['info', `Its totals leave out the unknown CPU or memory of ${unmeasured} of its allocations.`] as const]
+      : []),
     ...problems.map(({ source, message }) => ['warning', `${sentence(source)}: ${message}`] as const),
   ];
   if (lines.length === 0) return null;

@@ -42,6 +42,13 @@ test('a group says what its use leaves out', async () => {
   expect((await cli('groups')).stdout).toContain(note);
 });
 
+test.each([['nodes'], ['node', 'n1'], ['pools', 'show', 'default']])(
+  '%s says that its sums are short',
+  async (...words) => {
+    expect((await cli(...words)).stdout).toContain('leaves out the unknown CPU or memory of 1 of them');
+  },
+);
+
 test.each([
   ['usage', ...RANGE],
   ['jobs', ...RANGE],

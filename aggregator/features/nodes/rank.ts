@@ -36,7 +36,8 @@ function sorted(nodes: Node[], sort: (typeof SORTS)[number], reverse: boolean): 
 function largestUser(node: Node, largest: Allocation | undefined, resource: Resource): LargestUser | undefined {
   const [hostUsed, allocationsUsed] = [node.hostUsed?.[resource], node.allocationsUsed?.[resource]];
   const used = largest?.used?.[resource];
-  if (hostUsed !== undefined && allocationsUsed !== undefined) {
+  // What an unmeasured allocation uses would pass for use outside all of them.
+  if (hostUsed !== undefined && allocationsUsed !== undefined && !node.unmeasuredAllocationCount) {
     const outside = hostUsed - allocationsUsed;
     if (outside > (used ?? allocationsUsed)) return { allocationId: '', used: { [resource]: outside } };
   }

@@ -56,6 +56,7 @@ export async function describePool(context: Context, record: PoolRecord): Promis
     allocationsUsed: sumResources(ready.map((node) => node.allocationsUsed)),
     hostUsed: sumResources(ready.map((node) => node.hostUsed)),
     allocationCount: ready.reduce((sum, node) => sum + node.allocationCount, 0),
+    unmeasuredAllocationCount: ready.map((node) => node.unmeasuredAllocationCount).reduce(addKnown, undefined),
     coverage: await coverageOf(context, [record]),
   };
 }

@@ -80,6 +80,7 @@ export async function getSchedulerSummary(
     phases: stretches.flatMap(phasesOf),
     schedulers: schedulers.map((record) => stateOf(record, nowMs)),
     queues: live.flatMap(queuesOf).filter(isAsked),
+    queuesLeftOut: sumKnown(live.map((one) => one.queuesLeftOut)),
     retriedJobs: await explain(context, pool, retried.slice(0, MOST_RETRIED)),
     coverage: markSimulated(coverage!, schedulers),
   };

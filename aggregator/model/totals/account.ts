@@ -164,14 +164,15 @@ function unmanagedUsers(
 /** Marks what the agent's problems name, what it could only repeat, and the holders of every share that is in doubt. */
 function markDoubts(holders: Holder[], { problems, allocationsUnknown = false }: Sample): void {
   const subjects = problems.flatMap((problem) => problem.subjects ?? []);
+  const deviceIds = new Set(subjects.flatMap((one) => one.deviceIds));
+  const allocationIds = new Set(subjects.flatMap((one) => one.allocationIds));
+  const isEveryone = allocationsUnknown || subjects.some(({ everyAllocation }) => everyAllocation);
   for (const holder of holders) {
     for (const holding of holder.holdings) {
-      holding.inDoubt ||=
-        allocationsUnknown || subjects.some(({ deviceIds }) => deviceIds.includes(holding.device.facts.id));
+      holding.inDoubt ||= allocationsUnknown || deviceIds.has(holding.device.facts.id);
       holder.inDoubt ||= holding.inDoubt;
     }
-    holder.inDoubt ||=
-      allocationsUnknown || subjects.some((one) => one.everyAllocation || one.allocationIds.includes(holder.facts.id));
+    holder.inDoubt ||= isEveryone || allocationIds.has(holder.facts.id);
   }
 }
 

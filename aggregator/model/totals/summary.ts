@@ -3,7 +3,7 @@ import { scaleKnown } from '../../../common/units.js';
 import type { DeviceCell } from '../../../proto/generated/poolstat/v1/devices.js';
 import type { Node } from '../../../proto/generated/poolstat/v1/nodes.js';
 import type { Resources, Sample, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
-import type { DeviceAccount, NodeAccount } from './account.js';
+import { type DeviceAccount, lacksCpu, lacksMemory, type NodeAccount } from './account.js';
 import { diskBytes, hostMemoryUsedBytes } from './host.js';
 import { allocatedResourceUsage } from './resource-usage.js';
 
@@ -21,6 +21,7 @@ export function summarize(
     memoryBytes: host.memoryTotalBytes,
     diskBytes: diskBytes(host, 'sizeBytes'),
   };
+  const unmeasured = account.holders.filter((one) => one.sample && (lacksCpu(one) || lacksMemory(one)));
   const offered = scheduling?.schedulable;
   const fullness = host.filesystems.flatMap((filesystem) => usedPercent(filesystem) ?? []);
   return {
@@ -54,6 +55,7 @@ export function summarize(
     },
     allocationCount: account.allocationCount,
     allocationsUnknown: account.allocationsUnknown || undefined,
+    unmeasuredAllocationCount: unmeasured.length || undefined,
     devices: account.deviceCounts,
     deviceModels: [...new Set(account.devices.map(({ facts }) => facts.model))].filter(Boolean),
     problemCount: sample.problems.length,

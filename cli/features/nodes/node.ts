@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { NodeServiceDefinition } from '../../../proto/generated/poolstat/v1/nodes.js';
 import { viewCommand } from '../../frame/command.js';
 import { csvOf } from '../../render/columns.js';
-import { describeNode, NODE_COLUMNS } from './views.js';
+import { describeNode, NODE_COLUMNS, unmeasuredNotes } from './views.js';
 
 export function command(): Command {
   return viewCommand({
@@ -17,6 +17,7 @@ export function command(): Command {
         table: () => describeNode(response, zone),
         csv: () => csvOf([response.node!], NODE_COLUMNS),
         coverage: response.coverage,
+        notes: unmeasuredNotes([response.node!]),
       };
     },
   });

@@ -5,7 +5,7 @@ import { momentOf, timeFlag, viewCommand } from '../../frame/command.js';
 import { choiceFlag } from '../../frame/filters.js';
 import { csvOf, linesOf } from '../../render/columns.js';
 import { listView } from '../../render/view.js';
-import { NODE_COLUMNS } from './views.js';
+import { NODE_COLUMNS, unmeasuredNotes } from './views.js';
 
 function stateCommand(name: string, state: string, outcome: string, description: string): Command {
   return viewCommand({
@@ -43,7 +43,7 @@ export function command(): Command {
       );
       const nodes = response.nodes.filter((node) => !status || node.status === status);
       const empty = status || at ? 'No node matches.' : 'No nodes yet. Start poolstat-agent on a host.';
-      return listView({ ...response, nodes }, nodes, NODE_COLUMNS, empty);
+      return { ...listView({ ...response, nodes }, nodes, NODE_COLUMNS, empty), notes: unmeasuredNotes(nodes) };
     },
   })
     .addCommand(

@@ -148,3 +148,9 @@ export function describeNode(response: GetNodeResponse, zone: Zone): string {
     section('Problems', linesOf(problems.map((problem) => `${problem.source}: ${describeProblem(problem)}`)))
   );
 }
+
+/** For nodes or pools whose sums over allocations are short. */
+export function unmeasuredNotes(totals: { unmeasuredAllocationCount?: number | undefined }[]): string[] {
+  const count = totals.reduce((sum, { unmeasuredAllocationCount = 0 }) => sum + unmeasuredAllocationCount, 0);
+  return count > 0 ? [`What allocations use leaves out the unknown CPU or memory of ${count} of them.`] : [];
+}

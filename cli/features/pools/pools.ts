@@ -22,7 +22,7 @@ import {
 } from '../../render/columns.js';
 import { listView, type View } from '../../render/view.js';
 import { describeDeviceCounts } from '../devices/views.js';
-import { totalsColumns } from '../nodes/views.js';
+import { totalsColumns, unmeasuredNotes } from '../nodes/views.js';
 
 const COLUMNS: Column<Pool>[] = [
   textColumn('NAME', 'name', (pool) => pool.name),
@@ -57,6 +57,7 @@ function poolView(response: { pool: Pool | undefined }, zone: Zone): View {
   return {
     json: response,
     coverage: pool.coverage,
+    notes: unmeasuredNotes([pool]),
     csv: () => csvOf([pool], COLUMNS),
     table: () =>
       factsOf([
@@ -91,7 +92,8 @@ export function command(): Command {
       const response = one
         ? { pools: [one], coverage: one.coverage }
         : await client.call(PoolServiceDefinition, 'listPools', {});
-      return listView(response, response.pools, COLUMNS, 'No pools yet. The first agent to report creates its own.');
+      const empty = 'No pools yet. The first agent to report creates its own.';
+      return { ...listView(response, response.pools, COLUMNS, empty), notes: unmeasuredNotes(response.pools) };
     },
   });
   const describe = viewCommand({

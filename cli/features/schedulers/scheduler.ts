@@ -70,6 +70,7 @@ async function summaryView(context: Context<typeof flags>): Promise<View> {
     coverage: summary.coverage,
     notes: [
       ...troubleNotes(summary.schedulers, zone),
+      ...(summary.queuesLeftOut ? [`Too many queues: the last ${summary.queuesLeftOut} by name are not listed.`] : []),
       ...partial.map(
         ([label, latency]) =>
           `The percentiles of "${label}" leave out ${latency!.countLeftOut} observations in other buckets; narrow the range, or give --scheduler.`,

@@ -174,3 +174,9 @@ test('metrics text may have escapes, timestamps, exemplars and values that are n
     { name: 'a "b", c} \\', backlog: { pendingJobs: 10, runningJobs: 4, queuedJobs: undefined } },
   ]);
 });
+
+test('queues that do not fit are counted', async () => {
+  const queues = Array.from({ length: 503 }, (_, at) => ({ name: `q${at}` }));
+  const record = await scheduler()({ a: undefined }, { queues });
+  expect([record.queues.length, record.queuesLeftOut]).toEqual([500, 3]);
+});

@@ -76,7 +76,6 @@ function mergeQueues(observations: Observation[]): QueueRecord[] {
   );
   return [...byName]
     .sort(([a], [b]) => compareText(a, b))
-    .slice(0, limits.MAX_QUEUES)
     .map(([name, views]) => {
       // A share is best known to the scheduler itself, whose view comes last.
       const share = <Field extends keyof QueueRecord>(field: Field): QueueRecord[Field] | undefined =>
@@ -147,6 +146,7 @@ export function mergeParts(parts: Part[], kind: SchedulerKind | undefined, forme
     ...leading,
   ];
   const observations = trusted.map(({ observation }) => observation);
+  const queues = mergeQueues(observations);
   const waiting = waitingJobsOf(trusted).toSorted((a, b) => (a.submittedMs ?? 0) - (b.submittedMs ?? 0));
   return {
     ...SchedulerRecord.create({ kind }),
@@ -157,7 +157,8 @@ export function mergeParts(parts: Part[], kind: SchedulerKind | undefined, forme
     podsScheduled: sumIncreases(counting(parts, kind, 'pod').map(({ progress }) => progress?.pods)),
     jobsScheduled: sumIncreases(counting(parts, kind, 'job').map(({ progress }) => progress?.jobs)),
     backlog: mergeBacklogs(observations.map(({ backlog }) => backlog)),
-    queues: mergeQueues(observations),
+    queues: queues.slice(0, limits.MAX_QUEUES),
+    queuesLeftOut: queues.length > limits.MAX_QUEUES ? queues.length - limits.MAX_QUEUES : undefined,
     latencies: mergeLatencies(parts, kind),
     waitingJobs: waiting.slice(0, limits.MAX_WAITING_JOBS).map(limits.clipJob),
     waitingJobsLeftOut: Math.max(0, waiting.length - limits.MAX_WAITING_JOBS),
