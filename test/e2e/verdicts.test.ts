@@ -164,6 +164,8 @@ test('the waste of idle holders is summed, and its cost over those that have a p
     });
   }
   expect(await idle()).toMatchObject({ wastedDeviceHours: 0.02, wastedCost: undefined });
-  await lab.client.call(LedgerServiceDefinition, 'setPrice', { price: { model: 'priced', perDeviceHour: 100 } });
+  await lab.client.call(LedgerServiceDefinition, 'setPrice', {
+    price: { model: 'priced', perDeviceHour: 100, startDate: '2026-01-01' },
+  });
   expect(await idle()).toMatchObject({ wastedDeviceHours: 0.02, wastedCost: 1 });
 });
