@@ -3,6 +3,7 @@ import { invalid, quote } from './errors.js';
 import { nearest } from './names.js';
 import type { Given, Setting } from './setting-types.js';
 import { readTextFile } from './text-file.js';
+import { typingHint } from './typing-hints.js';
 
 type Form = Setting<unknown>['form'];
 
@@ -33,10 +34,12 @@ export function parseSettings(text: string, lineCounter?: LineCounter): Document
 /** Reads a YAML (or JSON) settings file into raw values by flag name. */
 export function readSettingsFile(path: string, forms: Map<string, Form>): Map<string, Given> {
   const lines = new LineCounter();
-  const document = parseSettings(readTextFile(path, 'settings file'), lines);
+  const text = readTextFile(path, 'settings file');
+  const document = parseSettings(text, lines);
   const at = (offset: number): string => `${path}, line ${lines.linePos(offset).line}`;
   const [error] = document.errors;
-  if (error) throw invalid(`${at(error.pos[0])}: ${error.message}`);
+  // No-break spaces do no harm here, so they are never the cause.
+  if (error) throw invalid(`${at(error.pos[0])}: ${error.message}${typingHint(text.replaceAll('\u00a0', ' '))}`);
 
   const given = new Map<string, Given>();
   const { contents } = document;

@@ -58,6 +58,7 @@ describe('a settings file', () => {
     ['interval: 2m', /line 1: interval: it must be from 1s to 1m, not "2m"/],
     ['interval: [1, 2]', /interval: expected a single value/],
     ['node-name: a\nnode_name: b', /line 2: node-name is given twice/],
+    ['```yaml\ninterval: 5s\n```', /line 1: .*a Markdown fence/],
     ['interval=5s', /expected lines of the form "key: value"/],
   ])('%j is refused with its cause', async (content, message) => {
     await expect(resolve([], {}, content)).rejects.toThrow(message);

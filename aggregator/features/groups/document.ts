@@ -12,9 +12,10 @@ import {
 } from 'yaml';
 import { invalid, messageOf } from '../../../common/errors.js';
 import { decodeText } from '../../../common/text-file.js';
+import { typingHint } from '../../../common/typing-hints.js';
 import { type Definition, type Given, readDefinition } from './definition.js';
 import { Findings, type Path } from './findings.js';
-import { attempt, integer, isObject, normaliseKey, type Reader, record, text, typingHint } from './readers.js';
+import { attempt, integer, isObject, normaliseKey, type Reader, record, text } from './readers.js';
 
 /** The groups of a file, with what an export says about where they came from. */
 export interface GroupsDocument {

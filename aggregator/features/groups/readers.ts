@@ -1,6 +1,7 @@
 import { invalid, messageOf, PoolstatError, quote } from '../../../common/errors.js';
 import { nearest } from '../../../common/names.js';
 import { asBoolean } from '../../../common/setting-types.js';
+import { typingHint } from '../../../common/typing-hints.js';
 import type { Findings, Path } from './findings.js';
 
 /** Checks a value and gives its usual form. It throws if the value itself is wrong, and reports what is wrong inside it. */
@@ -130,18 +131,4 @@ function reportUnknownKey(key: string, known: Iterable<string>, path: Path, find
   if (typingHint(shown)) return findings.error([...path, shown], `there is no such field${typingHint(shown)}`);
   const suggestion = nearest(shown, known);
   findings.error([...path, shown], `there is no such field${suggestion ? `; did you mean ${suggestion}?` : ''}`);
-}
-
-const TYPING_HINTS: [pattern: RegExp, hint: string][] = [
-  [/^```/m, 'it holds a Markdown fence; remove the lines of ```'],
-  [/^[ \t]*\/[/*]/m, 'it holds a // or /* comment; comments start with #'],
-  [/[\u201c\u201d\u2018\u2019]/, 'it holds curly quotes; use straight ones'],
-  [/\u00a0/, 'it holds no-break spaces; use ordinary ones'],
-  [/^ *\t+[\w-]/m, 'it is indented with tabs; YAML needs spaces'],
-];
-
-/** The likely cause, in brackets, when text that was pasted or typed by hand cannot be read. */
-export function typingHint(source: string): string {
-  const [, hint] = TYPING_HINTS.find(([pattern]) => pattern.test(source)) ?? [];
-  return hint ? ` (${hint})` : '';
 }
