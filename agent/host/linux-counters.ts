@@ -7,10 +7,11 @@ import { settlesWithin } from './background.js';
 import type { HostCounters } from './counters.js';
 import { readTotalMhz } from './cpu-speed.js';
 import { cpuBetween, type CpuTimes, parseCpuTimes } from './cpu.js';
+import { DeviceMemoryNodes } from './device-memory.js';
 import { Filesystems, localFilesystems } from './filesystems.js';
 import { mainAddress } from './inventory.js';
 import { countAfter, type HeldFile, hostRootOf, isKernelFilesystem, KernelFiles, parseCount } from './kernel-files.js';
-import { parseMeminfo } from './memory.js';
+import { correctMemory, type MemorySample, parseMeminfo, parseNodeMeminfo, parseReclaimableArc } from './memory.js';
 import { type Mount, readMounts } from './mounts.js';
 import { countedInterfaces, parseDiskstats, parseNetDev, type Traffic, trafficRates } from './traffic.js';
 
@@ -39,16 +40,20 @@ export function createLinuxCounters(procRoot: string, sysRoot: string, nowMs: ()
   };
   const stat = hold('stat', 'table');
   const meminfo = hold('meminfo', 'record');
+  const arcstats = hold('spl/kstat/zfs/arcstats', 'table');
   const loadavg = hold('loadavg', 'record');
   const diskstats = hold('diskstats', 'table');
   const netDev = hold(`${net}/dev`, 'table');
   const pressures = ['cpu', 'memory', 'io'].map((resource) => hold(`pressure/${resource}`, 'record'));
+  const deviceMemory = new DeviceMemoryNodes(procRoot, sysRoot);
   const hostRoot = hostRootOf(procRoot);
   const filesystems = new Filesystems((mountpoint) => statfs(join(hostRoot, mountpoint)));
 
   let facts: ReturnType<HostCounters['facts']> = { address: '' };
   let mounts: Mount[] = [];
   let interfaces = new Set<string>();
+  /** lxcfs gives a container's own meminfo, beside its host's ZFS cache and NUMA nodes. */
+  let isMeminfoMadeUp = false;
   let surveyedMs = -Infinity;
   let last: Totals = { atMs: nowMs(), cpus: new Map(), disks: new Map(), interfaces: new Map(), stalls: [] };
 
@@ -58,8 +63,18 @@ export function createLinuxCounters(procRoot: string, sysRoot: string, nowMs: ()
     const listed = readMounts(files, procRoot);
     if (listed.length > 0) mounts = localFilesystems(listed);
     else surveyedMs = -Infinity;
+    isMeminfoMadeUp = listed.some(({ mountpoint }) => mountpoint === '/proc/meminfo');
     interfaces = countedInterfaces(sysRoot, [...parseNetDev(netDevText, () => true).keys()]);
     facts = { ...facts, address: mainAddress(files.read(join(procRoot, net, 'route'))) };
+  }
+
+  async function readMemory(): Promise<MemorySample> {
+    const stated = parseMeminfo(meminfo.read());
+    if (isMeminfoMadeUp) return stated;
+    const devices = (await deviceMemory.at(stated.memoryTotalBytes))?.map((node) =>
+      parseNodeMeminfo(files.read(join(sysRoot, `devices/system/node/node${node}/meminfo`))),
+    ) ?? [undefined];
+    return correctMemory(stated, devices, parseReclaimableArc(arcstats.read()));
   }
 
   async function read(): ReturnType<HostCounters['read']> {
@@ -82,10 +97,15 @@ export function createLinuxCounters(procRoot: string, sysRoot: string, nowMs: ()
       facts = { ...facts, cpuTotalMhz, bootMs: scaleKnown(countAfter(statText, 'btime '), SECOND_MS) };
     }
     const [load1, load5, load15] = (loadavg.read() ?? '').split(' ', 3).map(parseCount);
-    const sample = { ...ratesBetween(last, now), ...parseMeminfo(meminfo.read()), load1, load5, load15 };
+    const sample = { ...ratesBetween(last, now), ...(await readMemory()), load1, load5, load15 };
     last = now;
 
-    const failure = files.takeFailure() ?? (now.cpus.size === 0 ? `found no CPU in ${procRoot}/stat` : undefined);
+    const failure =
+      files.takeFailure() ??
+      (now.cpus.size === 0 ? `found no CPU in ${procRoot}/stat` : undefined) ??
+      (sample.memoryAvailableBytes === undefined
+        ? `${procRoot}/meminfo gives no possible figure of memory in use`
+        : undefined);
     await settlesWithin(filesystems.refresh(mounts), STATFS_WAIT_MS);
     return {
       sample: { ...sample, filesystems: filesystems.samples },

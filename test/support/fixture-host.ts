@@ -19,6 +19,8 @@ export interface FixtureCgroup {
   throttledPeriods?: number;
   /** Each gets a /proc/PID/cgroup. */
   pids?: number[];
+  /** On v1, the only hierarchies that have it. */
+  only?: string[];
 }
 
 export interface FixtureOptions {
@@ -113,6 +115,12 @@ export class FixtureHost {
     this.write(`${folder}/config.v2.json`, JSON.stringify({ Name: `/${name}`, Config: { Labels: labels } }));
   }
 
+  /** Lists a GPU as NVIDIA's driver would. `index` is its place in nvidia-smi's order. */
+  addKernelGpu(index: number, { model = 'NVIDIA H100 80GB HBM3' } = {}): void {
+    const information = `Model: \t\t ${model}\nDevice Minor: \t ${index}\nGPU Excluded:\t No\n`;
+    this.write(`proc/driver/nvidia/gpus/0000:${index + 1}0:00.0/information`, information);
+  }
+
   /** Moves every counter on at its rate. Disks read 1 MiB and write 2 a second; the network takes in 3 and sends 4. */
   advance(seconds: number): void {
     const { cpus, busyShare, memoryTotalBytes, memoryUsedBytes } = this.options;
@@ -158,6 +166,7 @@ export class FixtureHost {
     this.written.set(cgroup, written);
     for (const [name, content] of Object.entries(files)) {
       const file = join('sys/fs/cgroup', dirname(name), path, name.replace(/.*\//, ''));
+      if (cgroup.only?.includes(dirname(name)) === false) continue;
       if (content === undefined || written.get(file) === `${content}\n`) continue;
       written.set(file, `${content}\n`);
       this.write(file, `${content}\n`);
