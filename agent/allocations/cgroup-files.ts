@@ -65,13 +65,16 @@ export function readCpu(
 const difference = (a: number | undefined, b: number | undefined): number | undefined =>
   a === undefined || b === undefined ? undefined : Math.max(0, a - b);
 
-export function readMemory(layout: CgroupLayout, read: ReadCgroupFile): CgroupUsage {
+/** As the kernel states it. The working set is left to `mendMemory`. */
+export function readMemory(
+  layout: CgroupLayout,
+  read: ReadCgroupFile,
+): { usage: CgroupUsage; inactiveBytes: number | undefined } {
   const count = (name: string): number | undefined => parseCount(read('memory', name));
   const stat = read('memory', 'memory.stat');
   if (layout.memory?.version === 2) {
-    const usage = count('memory.current');
-    return {
-      memoryUsageBytes: usage,
+    const usage = {
+      memoryUsageBytes: count('memory.current'),
       memoryRssBytes: countAfter(stat, 'anon '),
       memoryCacheBytes: countAfter(stat, 'file '),
       memorySwapBytes: count('memory.swap.current'),
@@ -79,24 +82,24 @@ export function readMemory(layout: CgroupLayout, read: ReadCgroupFile): CgroupUs
       memoryPeakBytes: count('memory.peak'),
       memoryKernelBytes: countAfter(stat, 'kernel '),
       memoryKernelPeakBytes: undefined,
-      memoryWorkingSetBytes: difference(usage, countAfter(stat, 'inactive_file ')),
     };
+    return { usage, inactiveBytes: countAfter(stat, 'inactive_file ') };
   }
   // The plain keys leave out the cgroups below.
   const totals = stat?.slice(Math.max(0, stat.indexOf('total_')));
   const key = totals?.startsWith('total_') ? V1_TOTAL_KEYS : V1_OWN_KEYS;
-  const usage = count('memory.usage_in_bytes');
-  return {
-    memoryUsageBytes: usage,
+  const usageBytes = count('memory.usage_in_bytes');
+  const usage = {
+    memoryUsageBytes: usageBytes,
     memoryRssBytes: countAfter(totals, key.rss),
     memoryCacheBytes: countAfter(totals, key.cache),
-    memorySwapBytes: countAfter(totals, key.swap) ?? difference(count('memory.memsw.usage_in_bytes'), usage),
+    memorySwapBytes: countAfter(totals, key.swap) ?? difference(count('memory.memsw.usage_in_bytes'), usageBytes),
     memoryMappedFileBytes: countAfter(totals, key.mapped),
     memoryPeakBytes: count('memory.max_usage_in_bytes'),
     memoryKernelBytes: count('memory.kmem.usage_in_bytes'),
     memoryKernelPeakBytes: count('memory.kmem.max_usage_in_bytes'),
-    memoryWorkingSetBytes: difference(usage, countAfter(totals, key.inactive)),
   };
+  return { usage, inactiveBytes: countAfter(totals, key.inactive) };
 }
 
 const v1Keys = (prefix: string): Record<'rss' | 'cache' | 'swap' | 'mapped' | 'inactive', string> => ({

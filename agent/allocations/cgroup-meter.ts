@@ -4,6 +4,7 @@ import { type HeldFile, isAbsence, type KernelFiles } from '../host/kernel-files
 import { parseProcessTimes, TICK_SECONDS } from '../host/process-stat.js';
 import { activityFiles, type CpuTotals, readCpu, type ReadCgroupFile, readMemory } from './cgroup-files.js';
 import type { CgroupLayout } from './cgroup-layout.js';
+import { mendMemory, workingSetOn } from './cgroup-memory.js';
 import { type Folder, processesIn } from './cgroup-tree.js';
 
 export interface MeterHost {
@@ -11,6 +12,8 @@ export interface MeterHost {
   files: KernelFiles;
   procRoot: string;
   cpuCount: number;
+  /** All that the kernel counts, and the NUMA nodes of it that are devices' memory. */
+  memory: { totalBytes: number; deviceNodes: number[] };
   /** False for a copied tree, whose process lists mean nothing. */
   isLive: boolean;
 }
@@ -34,6 +37,10 @@ export class CgroupMeter {
   usage: CgroupUsage = {};
   /** It has ended, or it has no process and used no CPU in the span. */
   vacant = false;
+  /** It has no CPU counter, so its CPU is the sum over its processes. */
+  summingProcesses = false;
+  /** Its memory is unknown because the kernel's figures cannot be true. */
+  hasImpossibleMemory = false;
   private readonly held: Record<keyof CgroupLayout, Record<string, HeldFile>> = {
     memory: {},
     cpuacct: {},
@@ -47,7 +54,6 @@ export class CgroupMeter {
   /** v1's cpu.stat while it has never counted a period: with no quota it cannot change. */
   private unthrottledText: string | undefined;
   private reads = 0;
-  private summingProcesses = false;
   private knownOccupied = false;
 
   constructor(
@@ -73,7 +79,7 @@ export class CgroupMeter {
       return name === names.memory ? memoryText : this.readFile(controller, name);
     };
     const cpu = readCpu(layout, read);
-    const usage = (this.usage = readMemory(layout, read));
+    const usage = (this.usage = this.readMemory(read));
     usage.throttledPeriods = cpu.throttledPeriods;
     usage.throttledSeconds = cpu.throttledSeconds;
     if ((!cpu.totals || usage.memoryUsageBytes === undefined) && isGone(this.folder.location)) {
@@ -104,6 +110,17 @@ export class CgroupMeter {
 
   close(): void {
     for (const file of this.heldFiles()) file.close();
+  }
+
+  private readMemory(read: ReadCgroupFile): CgroupUsage {
+    const { layout, memory } = this.host;
+    const { usage, inactiveBytes } = readMemory(layout, read);
+    this.hasImpossibleMemory = !mendMemory(usage, inactiveBytes, memory.totalBytes);
+    if (usage.memoryWorkingSetBytes && memory.deviceNodes.length > 0 && layout.memory?.version === 2) {
+      const onDevices = workingSetOn(memory.deviceNodes, read('memory', 'memory.numa_stat'));
+      usage.memoryWorkingSetBytes = Math.max(0, usage.memoryWorkingSetBytes - onDevices);
+    }
+    return usage;
   }
 
   private heldFiles(): HeldFile[] {

@@ -12,7 +12,7 @@ const isService = (unit: string): boolean => unit.endsWith('.service') && !/^use
 
 /** What a cgroup path or the text of /proc/PID/cgroup says. When runtimes nest, the innermost wins. */
 export function parseCgroupText(text: string): ParsedCgroup {
-  const place = placesOfText(text, { runtimes: RUNTIMES, isChosenUnit: isService }).at(-1);
+  const place = placesOfText(text, { runtimes: RUNTIMES, isChosenUnit: isService }).findLast(({ annex }) => !annex);
   if (!place) return { runtime: 'none', id: null, task: null };
   if (place.anonymous) return { runtime: place.runtime, id: null, task: null };
   return { runtime: place.runtime, id: place.id, task: place.task ?? null };

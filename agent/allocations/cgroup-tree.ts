@@ -46,7 +46,7 @@ export class CgroupTree {
   private changed = false;
 
   constructor(
-    layout: CgroupLayout,
+    private readonly layout: CgroupLayout,
     private readonly files: KernelFiles,
     private readonly rules: PathRules,
   ) {
@@ -158,9 +158,14 @@ export class CgroupTree {
     root.listedLinks = 0;
   }
 
-  /** The v1 hierarchies repeat one another, but Slurm joins only those that its plugins use. */
+  /**
+   * The v1 hierarchies mostly repeat one another, and only those of memory and CPU time are followed whole.
+   * Slurm joins only those that its plugins use, and raw_exec before Nomad 1.7 only the freezer.
+   */
   private isFollowedElsewhere(root: Folder, name: string): boolean {
-    if (name.startsWith('slurm')) return false;
+    const { cpuacct, freezer } = this.layout;
+    if (root.location === cpuacct?.folder || name.startsWith('slurm')) return false;
+    if (root.location === freezer?.folder && name === 'nomad') return false;
     return this.roots.slice(0, this.roots.indexOf(root)).some((earlier) => earlier.children.has(name));
   }
 }

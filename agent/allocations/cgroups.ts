@@ -5,11 +5,13 @@ import { SECOND_MS } from '../../common/units.js';
 import type { CgroupUsage, Resources } from '../../proto/generated/poolstat/v1/report.js';
 import { readTotalMhz } from '../host/cpu-speed.js';
 import { parseCpuTimes } from '../host/cpu.js';
+import { DeviceMemoryNodes } from '../host/device-memory.js';
 import { isKernelFilesystem, KernelFiles } from '../host/kernel-files.js';
+import { parseMeminfo } from '../host/memory.js';
 import { type CgroupSettings, readSettings } from './cgroup-files.js';
 import { type CgroupLayout, findCgroupLayout, hasSignOfCgroups } from './cgroup-layout.js';
 import { CgroupMeter, type MeterHost } from './cgroup-meter.js';
-import { CgroupTree, type PlacedFolder, processesIn } from './cgroup-tree.js';
+import { CgroupTree, type Folder, type PlacedFolder, processesIn } from './cgroup-tree.js';
 import type { PathRules } from './place.js';
 
 /** An allocation's or a task's cgroup, as of the latest sample. */
@@ -20,7 +22,10 @@ export interface Cgroup {
   readonly settings: CgroupSettings;
   /** The tightest of its own and those above it. */
   readonly limits: Resources;
+  readonly meter: Readonly<Pick<CgroupMeter, 'summingProcesses' | 'hasImpossibleMemory'>>;
   pids(): number[];
+  /** Whether it is frozen, or a signal has stopped one of its first processes. */
+  isStopped(): boolean;
 }
 
 interface Tracked extends Cgroup {
@@ -37,6 +42,9 @@ const SETTINGS_EVERY = 30;
 const BATCH = 64;
 /** Beyond this, or half the process's allowance, files are opened for each read. */
 const MAX_HELD_DESCRIPTORS = 8192;
+const MAX_PROCESSES_CHECKED = 16;
+/** For a host whose own total is unknown. */
+const MAX_MEMORY_BYTES = 2 ** 56;
 
 const lower = (a: number | undefined, b: number | undefined): number | undefined =>
   a === undefined ? b : Math.min(a, b ?? a);
@@ -51,13 +59,19 @@ export class Cgroups {
   /** Why no tree was found on a host that has one. */
   private readonly unreachable: string | undefined;
   private readonly host: MeterHost;
+  private readonly deviceMemory: DeviceMemoryNodes;
   private readonly tracked = new Map<PlacedFolder, Tracked>();
   private folders: readonly PlacedFolder[] = [];
   private occupied: Cgroup[] = [];
   private lastMs: number | undefined;
   private closed = false;
 
-  constructor(procRoot: string, sysRoot: string, rules: PathRules) {
+  constructor(
+    private readonly procRoot: string,
+    sysRoot: string,
+    rules: PathRules,
+  ) {
+    this.deviceMemory = new DeviceMemoryNodes(procRoot, sysRoot);
     const probe = new KernelFiles(0);
     this.layout = findCgroupLayout(probe, procRoot, sysRoot);
     if (Object.keys(this.layout).length === 0) {
@@ -71,12 +85,25 @@ export class Cgroups {
     const online = [...parseCpuTimes(probe.read(join(procRoot, 'stat')) ?? '').keys()];
     this.cpuCount = online.length || cpus().length;
     this.coreMhz = (readTotalMhz(procRoot, sysRoot, online) ?? NaN) / online.length || undefined;
-    this.host = { layout: this.layout, files: this.files, procRoot, cpuCount: this.cpuCount, isLive };
+    this.host = {
+      layout: this.layout,
+      files: this.files,
+      procRoot,
+      cpuCount: this.cpuCount,
+      memory: { totalBytes: MAX_MEMORY_BYTES, deviceNodes: [] },
+      isLive,
+    };
+  }
+
+  /** All that the kernel counts. */
+  get memoryBytes(): number {
+    return this.host.memory.totalBytes;
   }
 
   /** Measures them all, and gives those in use, outer ones first. The same list while they and their limits stand. */
   async read(nowMs: number): Promise<readonly Cgroup[]> {
     if (this.unreachable !== undefined) throw new Error(this.unreachable);
+    await this.followHostMemory();
     const folders = this.tree.scan();
     const spanSeconds = (nowMs - (this.lastMs ?? nowMs)) / SECOND_MS;
     this.lastMs = nowMs;
@@ -106,6 +133,26 @@ export class Cgroups {
     this.forgetAllBut(new Set());
   }
 
+  private async followHostMemory(): Promise<void> {
+    const files = new KernelFiles(0);
+    const totalBytes = parseMeminfo(files.read(join(this.procRoot, 'meminfo'))).memoryTotalBytes ?? MAX_MEMORY_BYTES;
+    this.host.memory = { totalBytes, deviceNodes: (await this.deviceMemory.at(totalBytes)) ?? [] };
+  }
+
+  private isStopped(folder: Folder): boolean {
+    const files = new KernelFiles(0);
+    const { freezer } = this.layout;
+    const isFrozen = ({ path }: Folder): boolean =>
+      freezer?.version === 1
+        ? files.read(`${freezer.folder}${path}/freezer.state`)?.startsWith('FROZEN') === true
+        : freezer !== undefined && files.read(`${freezer.folder}${path}/cgroup.freeze`)?.startsWith('1') === true;
+    const pids = processesIn(files, folder)?.slice(0, MAX_PROCESSES_CHECKED) ?? [];
+    return (
+      [folder, ...folder.children.values()].some(isFrozen) ||
+      pids.some((pid) => /^State:\s+T/m.test(files.read(`${this.procRoot}/${pid}/status`) ?? ''))
+    );
+  }
+
   private forgetAllBut(kept: Set<PlacedFolder>): void {
     for (const [folder, { meter }] of this.tracked) {
       if (kept.has(folder)) continue;
@@ -117,7 +164,16 @@ export class Cgroups {
   private track(folder: PlacedFolder): Tracked {
     const pids = (): number[] => processesIn(this.files, folder) ?? [];
     const meter = new CgroupMeter(folder, this.host);
-    const cgroup = { folder, pids, meter, usage: {}, settings: {}, limits: {}, age: 0 };
+    const cgroup = {
+      folder,
+      pids,
+      isStopped: () => this.isStopped(folder),
+      meter,
+      usage: {},
+      settings: {},
+      limits: {},
+      age: 0,
+    };
     this.tracked.set(folder, cgroup);
     return cgroup;
   }

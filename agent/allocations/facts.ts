@@ -1,6 +1,7 @@
 import { addKnown } from '../../common/units.js';
 import type { AllocationFacts, DeviceFacts, Resources } from '../../proto/generated/poolstat/v1/report.js';
 import { resolveClaims, shareDevices } from './device-claims.js';
+import type { Cgroup } from './cgroups.js';
 import type { Group } from './grouping.js';
 import type { RuntimeName } from './place.js';
 import type { Runtime } from './runtimes/runtime.js';
@@ -9,6 +10,7 @@ export interface FactsHost {
   nodeName: string;
   ownerLabel: string;
   cpuCount: number;
+  memoryBytes: number;
   coreMhz: number | undefined;
   devices: readonly DeviceFacts[];
   runtimeNamed(name: RuntimeName): Runtime;
@@ -65,13 +67,38 @@ function sumOfAll(parts: Resources[]): Resources {
   return sum;
 }
 
+/**
+ * Adds up an amount over an allocation's tasks, or takes that of the whole. Where either has several cgroups, each has
+ * the settings of its own controllers only, and the tightest holds.
+ */
+function overCgroups({ tops, hasWhole }: Group, amountOf: (cgroup: Cgroup) => Resources): Resources {
+  const parts = new Map<string | undefined, Resources>();
+  for (const { task, cgroup } of tops) {
+    if ((hasWhole && task !== undefined) || cgroup.folder.place.annex) continue;
+    const part = { ...amountOf(cgroup) };
+    for (const key of RESOURCES) {
+      const other = parts.get(task)?.[key];
+      if (other !== undefined) part[key] = Math.min(other, part[key] ?? other);
+    }
+    parts.set(task, part);
+  }
+  return sumOfAll([...parts.values()]);
+}
+
+/** A limit above all that the host has keeps nothing for anyone. */
+function reservedByCgroups(group: Group, runtime: Runtime, { cpuCount, memoryBytes }: FactsHost): Resources {
+  const reserved = overCgroups(group, (cgroup) => runtime.reservedBy(cgroup, cpuCount));
+  if ((reserved.cpuCores ?? 0) > cpuCount) reserved.cpuCores = undefined;
+  if ((reserved.memoryBytes ?? 0) > memoryBytes) reserved.memoryBytes = undefined;
+  return reserved;
+}
+
 function factsOf(group: Group, wrapper: AllocationFacts | undefined, host: FactsHost): AllocationFacts {
   const runtime = host.runtimeNamed(group.runtime);
   const { description = {}, tops } = group;
-  const covering = tops.filter(({ task }) => !group.hasWhole || task === undefined).map(({ cgroup }) => cgroup);
-  const reserved = {
-    ...(description.reserved ?? sumOfAll(covering.map((cgroup) => runtime.reservedBy(cgroup, host.cpuCount)))),
-  };
+  const reserved = { ...(description.reserved ?? reservedByCgroups(group, runtime, host)) };
+  // A suspended job's cores are free for others, whatever its cgroup still says.
+  if (description.suspended) reserved.cpuCores = 0;
   if (reserved.cpuMhz !== undefined && host.coreMhz) reserved.cpuCores ??= reserved.cpuMhz / host.coreMhz;
   const labels = boundedLabels(description.labels, host.ownerLabel);
   const labelled = Object.hasOwn(labels, host.ownerLabel) ? labels[host.ownerLabel] : undefined;
@@ -92,8 +119,9 @@ function factsOf(group: Group, wrapper: AllocationFacts | undefined, host: Facts
     labels,
     reserved: knownResources(reserved),
     reservedEstimated: runtime.isScheduler && !description.reserved && knownResources(reserved) !== undefined,
-    limits: knownResources(sumOfAll(covering.map(({ limits }) => limits))),
+    limits: knownResources(overCgroups(group, ({ limits }) => limits)),
     devices: [],
+    suspended: description.suspended || undefined,
     infrastructure: description.infrastructure || undefined,
     startedMs: startedMs > 0 && startedMs < Number.MAX_SAFE_INTEGER ? Math.round(startedMs) : undefined,
   };
@@ -127,9 +155,9 @@ export function buildFacts(groups: readonly Group[], host: FactsHost): Map<Group
     if (claims.length === 0 || built.infrastructure || host.devices.length === 0) continue;
     const { reservations, unknownIds } = resolveClaims(claims, host.devices);
     built.devices = reservations;
-    const { isScheduler } = host.runtimeNamed(group.runtime);
-    (isScheduler ? granted : accessed).push(reservations);
-    if (isScheduler && unknownIds[0] !== undefined) built.unmatchedDeviceId = boundedText(unknownIds[0]);
+    const isGranted = host.runtimeNamed(group.runtime).isScheduler || group.description?.devicesAreGranted;
+    (isGranted ? granted : accessed).push(reservations);
+    if (isGranted && unknownIds[0] !== undefined) built.unmatchedDeviceId = boundedText(unknownIds[0]);
   }
   shareDevices(granted, accessed, host.devices);
   return facts;

@@ -63,6 +63,22 @@ function withoutImpostors(cgroups: readonly Cgroup[]): Cgroup[] {
   return [...genuine.filter((cgroup) => !isOwn(cgroup)), ...genuine.filter(isOwn)];
 }
 
+/** Each cgroup with its place. An annex takes its container's, and is left out when that container is not ours. */
+function withAnnexesPlaced(cgroups: readonly Cgroup[]): [Cgroup, Place][] {
+  const placed = cgroups
+    .filter(({ folder }) => !folder.place.annex)
+    .map((one): [Cgroup, Place] => [one, one.folder.place]);
+  const annexes = cgroups.flatMap((annex): [Cgroup, Place][] => {
+    const { place } = annex.folder;
+    if (!place.annex) return [];
+    const container = placed.find(
+      ([{ folder }, { id, task }]) => (task ?? id) === place.id && realmOf(folder) === realmOf(annex.folder),
+    );
+    return container ? [[annex, container[1]]] : [];
+  });
+  return [...placed, ...annexes];
+}
+
 /** Sorts cgroups, outer ones first, into allocations. */
 export function groupCgroups(cgroups: readonly Cgroup[], describe: Describe): Grouping {
   const groups = new Map<string, Group>();
@@ -70,8 +86,7 @@ export function groupCgroups(cgroups: readonly Cgroup[], describe: Describe): Gr
   const byFolder = new Map<PlacedFolder, Member>();
   const members = new Map<string, Member>();
 
-  for (const cgroup of withoutImpostors(cgroups)) {
-    const own = cgroup.folder.place;
+  for (const [cgroup, own] of withAnnexesPlaced(withoutImpostors(cgroups))) {
     const place = describe(own.runtime, own.id)?.partOf ?? own;
     for (const asked of new Set([own, place])) {
       const entry = found.get(allocationKey(asked)) ?? { runtime: asked.runtime, id: asked.id, cgroups: [] };
@@ -99,7 +114,7 @@ export function groupCgroups(cgroups: readonly Cgroup[], describe: Describe): Gr
     if (task !== undefined && group.tasks.size >= MAX_TASKS && !group.tasks.has(task)) task = 'others';
     const member: Member = { cgroup, group, task, wrapper, nested: [] };
     byFolder.set(cgroup.folder, member);
-    members.set(placeKey(own), member);
+    members.set(placeKey(cgroup.folder.place), member);
 
     if (wrapper?.group !== group) {
       group.tops.push(member);

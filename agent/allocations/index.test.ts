@@ -109,7 +109,8 @@ test('a host with no cgroups is quiet', async () => {
 
 test('more allocations than a report holds make the list incomplete', async () => {
   const host = new FixtureHost();
-  for (let job = 0; job <= 4096; job++) mkdirSync(`${host.sysRoot}/fs/cgroup/slurm/job_${job}`, { recursive: true });
+  for (let at = 0; at <= 4096; at++)
+    mkdirSync(`${host.sysRoot}/fs/cgroup/nomad/${fixtureUuid(at)}.web`, { recursive: true });
   const { samples, incomplete, problems } = await (await watchAllocations(host)).next();
   expect([samples.length, incomplete, problems[0].kind]).toEqual([4096, true, 'allocations-unknown']);
 });

@@ -9,6 +9,8 @@ export interface Place {
   task?: string;
   /** The id is only the cgroup's own, and the allocation's must be found another way. */
   anonymous?: boolean;
+  /** It holds a part of the container with this id, and belongs wherever that container does. `runtime` means nothing. */
+  annex?: boolean;
 }
 
 /** One folder of a cgroup path. */
@@ -47,7 +49,10 @@ export function placeAt(folder: Omit<Segment, 'isChosenUnit'>, rules: PathRules)
     const repeated = outer?.runtime === runtime.name && outer.id === match.id && match.task === undefined;
     return repeated ? undefined : { runtime: runtime.name, ...match };
   }
-  return undefined;
+  // Unless sandbox_cgroup_only is set, Kata keeps all of a VM but its vCPU threads apart, and with it the VM's memory.
+  const isKata = /^(kata_overhead|vc)(\.slice)?$/.test(folder.parents.at(-1) ?? '');
+  const sandbox = isKata ? /^(?:[\w-]+[-_])?([0-9a-f]{64})(?:\.scope)?$/.exec(folder.name)?.[1] : undefined;
+  return sandbox === undefined ? undefined : { runtime: 'kubernetes', id: sandbox, annex: true };
 }
 
 /** Every place along a path, outermost first. */
@@ -72,7 +77,7 @@ export function placesOfText(text: string, rules: PathRules): Place[] {
     const [, controllers, path = ''] = /^(?:\d+:([^:/]*):)?(.*?)(?: \(deleted\))?$/s.exec(line.trim()) ?? [];
     const places = placesOnPath(path, rules);
     if (places.length === 0) continue;
-    const specific = places.filter((place) => place.runtime !== 'systemd' && !place.anonymous).length;
+    const specific = places.filter((place) => place.runtime !== 'systemd' && !place.anonymous && !place.annex).length;
     // Beside v1 lines, the v2 line may name only the daemon that started the process.
     const rank = 4 * specific + (places.at(-1)?.runtime === 'systemd' ? 0 : 2) + (controllers === '' ? 0.5 : 1);
     if (rank > bestRank) [best, bestRank] = [places, rank];

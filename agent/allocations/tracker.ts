@@ -34,10 +34,11 @@ export class AllocationTracker implements AllocationSource {
   private readonly stopping = new AbortController();
   /** Apart from the cgroups' files, as another user's process may be hidden from us and that is no problem. */
   private readonly processFiles = new KernelFiles(0);
+  private devices: readonly DeviceFacts[] = [];
   private occupied: readonly Cgroup[] = [];
   private grouping: Grouping = { groups: [], found: new Map(), members: new Map() };
   private groupedFrom: unknown[] = [];
-  private factsFrom: unknown[] = [];
+  private factsFrom: Grouping | undefined;
   private facts = new Map<Group, AllocationFacts>();
   private scheduling: SchedulingFacts = { schedulable: undefined, nomadNodeId: '', unschedulableReason: '' };
 
@@ -61,6 +62,7 @@ export class AllocationTracker implements AllocationSource {
       environment,
       hasFolder: (pattern) => this.cgroups.tree.hasFolder(pattern),
       findAccount: accountFinder(hostRoot),
+      devices: () => this.devices,
       signal: this.stopping.signal,
     };
     const link = (runtime: (typeof RUNTIMES)[number]): RuntimeLink =>
@@ -74,6 +76,7 @@ export class AllocationTracker implements AllocationSource {
   }
 
   async read(devices: readonly DeviceFacts[]): ReturnType<AllocationSource['read']> {
+    this.devices = devices;
     this.occupied = await this.cgroups.read(this.nowMs());
     const promptUntilMs = performance.now() + PROMPT_MS;
     for (let answers = this.ask(false); answers.length > 0; answers = this.ask(true)) {
@@ -81,9 +84,8 @@ export class AllocationTracker implements AllocationSource {
       if (leftMs <= 0) break;
       await settlesWithin(Promise.all(answers), leftMs);
     }
-    const factsFrom = [this.grouping, ...devices];
-    if (!sameItems(factsFrom, this.factsFrom)) this.updateFacts(devices);
-    this.factsFrom = factsFrom;
+    if (this.factsFrom !== this.grouping) this.updateFacts(devices);
+    this.factsFrom = this.grouping;
     return {
       samples: Array.from(this.facts, ([group, { id }]) => sampleOf(id, group)),
       facts: [...this.facts.values()],
@@ -101,6 +103,7 @@ export class AllocationTracker implements AllocationSource {
     const member = members.get(placeKey(place)) ?? members.get(placeKey({ ...place, task: undefined }));
     const facts = member && this.facts.get(member.group);
     if (facts) return { allocationId: facts.id, task: member.task ?? '', running: true };
+    if (place.annex) return undefined;
     const id = allocationId(this.links.get(place.runtime)!.runtime, place.id, nodeName);
     const running = [...this.facts.values()].some((known) => known.id === id);
     return { allocationId: id, task: boundedText(place.task), running };
@@ -120,7 +123,7 @@ export class AllocationTracker implements AllocationSource {
   }
 
   private regroup(cgroups: readonly Cgroup[]): void {
-    const groupedFrom = [cgroups, ...Array.from(this.links.values(), ({ revision }) => revision)];
+    const groupedFrom = [cgroups, ...this.devices, ...Array.from(this.links.values(), ({ revision }) => revision)];
     if (sameItems(groupedFrom, this.groupedFrom)) return;
     this.groupedFrom = groupedFrom;
     this.grouping = groupCgroups(cgroups, (runtime, id) => this.links.get(runtime)!.connection.describe(id));
@@ -149,6 +152,7 @@ export class AllocationTracker implements AllocationSource {
       nodeName: this.context.nodeName,
       ownerLabel: this.settings.ownerLabel,
       cpuCount: this.cgroups.cpuCount,
+      memoryBytes: this.cgroups.memoryBytes,
       coreMhz: this.cgroups.coreMhz,
       devices,
       runtimeNamed: (name) => this.links.get(name)!.runtime,
@@ -196,6 +200,18 @@ export class AllocationTracker implements AllocationSource {
     const blindSpot = this.blindSpot();
     if (blindSpot !== undefined) {
       problems.push({ source: 'cgroups', kind: ALLOCATIONS_UNKNOWN, message: boundedText(blindSpot) });
+    }
+    const allocationIds = [...this.facts]
+      .filter(([{ tops }]) => tops.some(({ cgroup }) => cgroup.meter.hasImpossibleMemory))
+      .map(([, { id }]) => id);
+    if (allocationIds.length > 0) {
+      const message = "an allocation's cgroup shows more memory than the host has, so its memory is unknown";
+      problems.push({
+        source: 'cgroups',
+        kind: 'impossible-memory',
+        message,
+        subjects: { allocationIds, deviceIds: [] },
+      });
     }
     for (const [source, link] of this.links) {
       for (const { message, advisory } of link.troubles()) {

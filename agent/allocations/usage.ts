@@ -23,10 +23,24 @@ const ALL = [
   'memoryKernelPeakBytes',
 ] as const;
 
-function netUsage({ cgroup, nested }: Member): CgroupUsage {
-  if (nested.length === 0) return cgroup.usage;
+/**
+ * A workload can be at another path in each v1 hierarchy, and then has several cgroups with the same processes.
+ * Their CPU is added up only where no cgroup has a counter for it, and only once.
+ */
+function ownUsage(member: Member): CgroupUsage {
+  const { cgroup, group, task } = member;
+  if (!cgroup.meter.summingProcesses) return cgroup.usage;
+  const twins = task === undefined ? group.tops.filter((top) => top.task === undefined) : (group.tasks.get(task) ?? []);
+  const counted = twins.find((twin) => !twin.cgroup.meter.summingProcesses) ?? twins[0] ?? member;
+  if (counted === member) return cgroup.usage;
+  return { ...cgroup.usage, cpuCores: undefined, cpuUserCores: undefined, cpuSystemCores: undefined };
+}
+
+function netUsage(member: Member): CgroupUsage {
+  const { nested } = member;
+  if (nested.length === 0) return ownUsage(member);
   // Nobody knows how much of a peak was the nested allocations'.
-  const net = { ...cgroup.usage, memoryPeakBytes: undefined, memoryKernelPeakBytes: undefined };
+  const net = { ...ownUsage(member), memoryPeakBytes: undefined, memoryKernelPeakBytes: undefined };
   for (const field of HIERARCHICAL) {
     const gross = net[field];
     if (gross !== undefined)

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { describeContainer } from '../../agent/allocations/runtimes/container-engine.js';
 import { cgroupIdOf, describePod } from '../../agent/allocations/runtimes/kubernetes/objects.js';
-import { parseJob, parseNode } from '../../agent/allocations/runtimes/slurm-output.js';
+import { parseJob } from '../../agent/allocations/runtimes/slurm/job.js';
+import { parseNode } from '../../agent/allocations/runtimes/slurm/node.js';
 import { formatBytes, MIB } from '../../common/units.js';
 import { watchAllocations } from '../support/fixture-allocations.js';
 import { FixtureHost } from '../support/fixture-host.js';
@@ -49,17 +50,17 @@ const json = (file: string) => JSON.parse(text(file));
     const running = json('slurm/squeue.json').jobs.filter(({ job_state }) => job_state === 'RUNNING');
     expect(running).toHaveLength(2);
     for (const job of running) {
-      expect(parseJob(text('slurm/scontrol-show-job.txt'), String(job.job_id), 'node1', [])).toMatchObject({
+      expect(parseJob(text('slurm/scontrol-show-job.txt'), String(job.job_id), 'node1')).toMatchObject({
         name: job.name,
         jobId: job.array_job_id ? `${job.array_job_id}_${job.array_task_id}` : String(job.job_id),
         user: job.user_name,
         namespace: job.account || undefined,
         queue: job.partition,
         reserved: { cpuCores: job.cpus, memoryBytes: job.memory_per_node * MIB },
-        devices: [{ id: `gres:gpu:${/IDX:(\d)/.exec(job.gres_detail[0])[1]}` }],
+        gres: [{ name: 'gpu', index: Number(/IDX:(\d)/.exec(job.gres_detail[0])[1]) }],
       });
     }
-    expect(parseNode(text('slurm/scontrol-show-node.txt')).schedulable).toEqual({
+    expect(parseNode(text('slurm/scontrol-show-node.txt')).scheduling.schedulable).toEqual({
       cpuCores: 2,
       memoryBytes: 2000 * MIB,
     });

@@ -32,6 +32,8 @@ inBox(import.meta.url, [installSlurm], () => {
     ));
 
   test("jobs have the controller's facts, whatever their environment says, at one question each", async () => {
+    // At the usual pace, as an idle job is asked about again at every tenth refresh.
+    const watcher = await observe({ runtimeRefreshMs: '30s' }, GPUS);
     const flags = ['--uid', 'daemon', '-J', 'train big', '-A', 'physics', '--mem', '200', '--gres', 'gpu:1'];
     train = await slurm.sbatch(`exec ${FORGED} busybox sh -c '${WORK}'`, ...flags);
     const array = await slurm.sbatch('sleep 600', '-J', 'sweep', '--array', '1-2', '--mem', '100', '--gres', 'gpu:1');
@@ -110,15 +112,40 @@ inBox(import.meta.url, [installSlurm], () => {
     await run('scancel', [id]);
   });
 
+  test('a suspended job keeps what Slurm still counts as taken: its memory and its GPU, but no core', async () => {
+    for (const [command, suspended, cores] of [
+      ['suspend', true, 0],
+      ['resume', undefined, 1],
+    ]) {
+      await run('scontrol', [command, train]);
+      await eventually(async () => {
+        const job = (await watcher.read()).of('train big');
+        expect(job).toMatchObject({
+          suspended,
+          reserved: { cpuCores: cores, memoryBytes: 200 * MIB },
+          devices: [{ deviceId: GPUS[0].id }],
+        });
+        const node = await run('scontrol', ['-d', 'show', 'node']);
+        for (const taken of [`CPUAlloc=${cores} `, 'AllocMem=200 ', 'GresUsed=gpu:1']) expect(node).toContain(taken);
+      });
+    }
+  });
+
   test("a drain makes the node's free device unavailable, until it ends", async () => {
     const { nextNode, poolstat } = await startPoolstat(['--nvidia-smi', fakeNvidiaSmi([{}, {}]).path]);
     for (const [state, reason, counts] of [
       ['drain', 'drained', { total: 2, allocated: 1, unavailable: 1, free: 0 }],
       ['resume', '', { total: 2, allocated: 1, unavailable: 0, free: 1 }],
     ]) {
-      await run('scontrol', ['update', 'nodename=node1', `state=${state}`, ...(reason ? ['reason=test'] : [])]);
+      await run('scontrol', ['update', 'nodename=node1', `state=${state}`, ...(reason ? ['reason=fan 2 [rear]'] : [])]);
       await eventually(async () => {
-        expect((await nextNode()).node).toMatchObject({ unschedulableReason: reason, devices: counts });
+        const { node } = await nextNode();
+        expect(node).toMatchObject({ unschedulableReason: reason, devices: counts });
+        expect(node.unschedulableMessage).toBe(reason ? 'fan 2 [rear]' : undefined);
+        const { events } = JSON.parse(await poolstat('events', '--category', 'node', '--format', 'json'));
+        expect(events.map(({ kind, message, endMs }) => [kind, message, Boolean(endMs)])).toEqual([
+          ['node-drained', 'node1 takes no new work (drained): fan 2 [rear]', !reason],
+        ]);
         expect(JSON.parse(await poolstat('pools', '--format', 'json')).pools[0].devices).toMatchObject(counts);
       });
     }

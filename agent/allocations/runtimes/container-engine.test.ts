@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { watchAllocations } from '../../../test/support/fixture-allocations.js';
+import { fixtureGpu, watchAllocations } from '../../../test/support/fixture-allocations.js';
 import { cgroupPaths, fixtureContainerId, FixtureHost, fixtureUuid } from '../../../test/support/fixture-host.js';
 import { serveJson } from '../../../test/support/http-server.js';
 import { eventually } from '../../../test/support/wait.js';
@@ -23,6 +23,94 @@ test.each([
 ])('%j with %j asks for "%s"', (HostConfig, Env, ids) => {
   const { devices } = describeContainer({ HostConfig, Config: { Env } }, undefined);
   expect(devices.map(({ id }) => id).join(' ')).toBe(ids);
+});
+
+const SWARM = 'swarm-resource = "DOCKER_RESOURCE_GPU, DOCKER_RESOURCE_NVIDIA-GPU"\n[nvidia-container-cli]\n';
+const STRICT = `accept-nvidia-visible-devices-as-volume-mounts = true
+accept-nvidia-visible-devices-envvar-when-unprivileged = false`;
+const ALL = 'NVIDIA_VISIBLE_DEVICES=all';
+const NVIDIA = { Runtime: 'nvidia' };
+
+/** The places of the GPUs, of four, that each container holds. */
+async function heldBy(host: FixtureHost, ...ids: string[]) {
+  const devices = [0, 1, 2, 3].map((index) => fixtureGpu(index));
+  const { of } = await (await watchAllocations(host)).next(devices);
+  const describe = ({ deviceId, fraction }) =>
+    `${devices.findIndex(({ id }) => id === deviceId)}${fraction ? ' in part' : ''}`;
+  return ids.map((id) => of(id).devices.map(describe).join());
+}
+
+function addContainer(host: FixtureHost, id: string, HostConfig: object, Env: string[]) {
+  host.addCgroup(cgroupPaths.docker(id));
+  host.write(`var/lib/docker/containers/${id}/config.v2.json`, JSON.stringify({ Name: '/serve', Config: { Env } }));
+  host.write(`var/lib/docker/containers/${id}/hostconfig.json`, JSON.stringify(HostConfig));
+}
+
+test.each([
+  ["Swarm's grant outranks the image's default", SWARM, NVIDIA, [`DOCKER_RESOURCE_GPU=${fixtureGpu(2).id}`, ALL], '2'],
+  ["Swarm's short UUIDs", SWARM, NVIDIA, ['DOCKER_RESOURCE_NVIDIA-GPU=GPU-00000001,GPU-00000003', ALL], '1,3'],
+  ['a toolkit that does not obey Swarm', `#${SWARM}`, NVIDIA, ['DOCKER_RESOURCE_GPU=2', ALL], '0,1,2,3'],
+  ["--gpus outranks the image's default", '', { ...NVIDIA, ...gpus({ DeviceIDs: ['1'] }) }, [ALL], '1'],
+  ['--gpus 0', '', { ...NVIDIA, ...gpus({ Count: 0 }) }, [ALL], ''],
+  ["another vendor's --gpus", '', gpus({ Driver: 'amd', Count: -1 }), [], ''],
+  [
+    'CDI outranks it too',
+    '',
+    { ...NVIDIA, DeviceRequests: [{ Driver: 'cdi', DeviceIDs: ['nvidia.com/gpu=3'] }] },
+    [ALL],
+    '3',
+  ],
+  ['"none" overrules a list', '', NVIDIA, ['NVIDIA_VISIBLE_DEVICES=0,none'], ''],
+  ['an old CUDA image', '', NVIDIA, ['CUDA_VERSION=8.0'], '0,1,2,3'],
+  ['a runtime under another name', '', { Runtime: 'gpu' }, ['NVIDIA_VISIBLE_DEVICES=1'], '1'],
+  ['variables that are not obeyed', STRICT, NVIDIA, [ALL], ''],
+  ['but for a privileged container', STRICT, { ...NVIDIA, Privileged: true }, ['NVIDIA_VISIBLE_DEVICES=0'], '0'],
+  ['mounts', STRICT, { ...NVIDIA, Binds: ['/dev/null:/var/run/nvidia-container-devices/2:ro'] }, [ALL], '2'],
+])("NVIDIA's order of precedence: %s", async (_, config, HostConfig, Env, held) => {
+  const host = new FixtureHost();
+  host.write('etc/nvidia-container-runtime/config.toml', config);
+  host.write('etc/docker/daemon.json', JSON.stringify({ runtimes: { gpu: { path: 'nvidia-container-runtime' } } }));
+  addContainer(host, A, HostConfig, Env);
+  expect(await heldBy(host, A)).toEqual([held]);
+});
+
+test("Swarm's grant is not shared with a container that merely sees every GPU", async () => {
+  const host = new FixtureHost();
+  host.write('etc/nvidia-container-runtime/config.toml', SWARM);
+  addContainer(host, A, NVIDIA, ['DOCKER_RESOURCE_GPU=2', ALL]);
+  addContainer(host, B, NVIDIA, [ALL]);
+  expect(await heldBy(host, A, B)).toEqual(['2', '0,1,3']);
+});
+
+test("Podman's GPUs come by CDI or by NVIDIA's hook", async () => {
+  const host = new FixtureHost();
+  host.write('usr/share/containers/oci/hooks.d/oci-nvidia-hook.json', '{}');
+  mkdirSync(join(host.root, 'run/podman'), { recursive: true });
+  const inspection = (Config) => ({ Name: 'one', Config, HostConfig: { Runtime: 'oci' } });
+  const routes = {
+    [`/containers/${A}/json`]: inspection({
+      Env: [ALL],
+      CreateCommand: ['podman', 'run', '--device', 'nvidia.com/gpu=1'],
+    }),
+    [`/containers/${B}/json`]: inspection({ Env: ['NVIDIA_VISIBLE_DEVICES=3'] }),
+  };
+  await serveJson(routes, join(host.root, 'run/podman/podman.sock'));
+  for (const id of [A, B]) host.addCgroup(cgroupPaths.podman(id));
+  await eventually(async () => expect(await heldBy(host, A, B)).toEqual(['1', '3']));
+});
+
+test("in Podman's files, a mounted device is given, and a privileged container's are not", async () => {
+  const host = new FixtureHost();
+  const folder = 'var/lib/containers/storage/overlay-containers';
+  host.write(`${folder}/containers.json`, JSON.stringify([{ id: A }, { id: B }]));
+  host.write(`${folder}/${A}/userdata/config.json`, JSON.stringify({ mounts: [{ source: '/dev/nvidia1' }] }));
+  const annotations = { 'io.podman.annotations.privileged': 'TRUE' };
+  host.write(
+    `${folder}/${B}/userdata/config.json`,
+    JSON.stringify({ annotations, linux: { devices: [{ path: '/dev/nvidia0' }] } }),
+  );
+  for (const id of [A, B]) host.addCgroup(cgroupPaths.podman(id));
+  expect(await heldBy(host, A, B)).toEqual(['1', '']);
 });
 
 test("rootless containers are their user's, whatever their labels say", async () => {

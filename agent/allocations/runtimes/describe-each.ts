@@ -2,8 +2,8 @@ import { messageOf } from '../../../common/errors.js';
 import type { Cgroup } from '../cgroups.js';
 import type { Connection, Description, Found, Trouble } from './runtime.js';
 
-export interface Outcome {
-  description?: Description;
+export interface Outcome<Said extends Description = Description> {
+  description?: Said;
   trouble?: Trouble;
   /** Ask again at the next refresh. */
   retry?: boolean;
@@ -13,10 +13,10 @@ export interface Outcome {
  * For a runtime that is asked about each allocation by itself, and only once. An id whose cgroup is made anew,
  * as a requeued job's is, is another allocation. `sofar` gives what is known while the rest is awaited.
  */
-export function describeEachOnce(
-  describe: (found: Found, sofar: (description: Description) => void) => Promise<Outcome>,
-): Connection {
-  const known = new Map<string, Outcome & { cgroup: Cgroup }>();
+export function describeEachOnce<Said extends Description>(
+  describe: (found: Found, sofar: (description: Said) => void) => Promise<Outcome<Said>>,
+): Omit<Connection, 'describe'> & { describe(id: string): Said | undefined } {
+  const known = new Map<string, Outcome<Said> & { cgroup: Cgroup }>();
   return {
     isPresent: () => false,
     async refresh(found) {
@@ -27,7 +27,7 @@ export function describeEachOnce(
       for (const allocation of [...found.filter(isNew), ...retries]) {
         // An attempt that fails takes away nothing that an earlier one found.
         const before = isNew(allocation) ? undefined : known.get(allocation.id)!.description;
-        const keep = (outcome: Outcome): void => {
+        const keep = (outcome: Outcome<Said>): void => {
           const description = outcome.description?.name === undefined && before?.name ? before : outcome.description;
           known.set(allocation.id, { ...outcome, description, cgroup: allocation.cgroups[0]! });
         };

@@ -1,17 +1,23 @@
 import { join } from 'node:path';
-import { readHostJson } from '../host-files.js';
+import { hostPath, readHostJson } from '../host-files.js';
 import type { MatchSegment } from '../place.js';
-import { connectEngine, type Engine, type Inspection } from './container-engine.js';
+import type { Inspection } from './container-devices.js';
+import { connectEngine, type Engine } from './container-engine.js';
 import { reservedByLimits, type Runtime } from './runtime.js';
 
 /** Where others keep cgroups that are named, as Docker's are, by a bare id. */
 const FOREIGN_PARENT = /^(libpod_parent|k8s\.io|default|kata_overhead|vc|lxc)$/;
 
 const match: MatchSegment = ({ name, parents, outer }) => {
-  const [, prefix, id] = /^((?:.*:)?docker[-:])?([0-9a-f]{64})(?:\.scope)?$/.exec(name) ?? [];
+  const [, prefix, id] = /^(?:((?:.*:)?docker[-:])|kata_)?([0-9a-f]{64})(?:\.scope)?$/.exec(name) ?? [];
   if (id === undefined || outer?.runtime === 'kubernetes') return undefined;
   return prefix === undefined && FOREIGN_PARENT.test(parents.at(-1) ?? '') ? undefined : { id };
 };
+
+interface DaemonSettings {
+  'data-root'?: string;
+  runtimes?: Record<string, { path?: string } | undefined>;
+}
 
 /** Its files come first: they need only be read, while its socket is as powerful as root. */
 const engine: Engine = {
@@ -27,10 +33,12 @@ const engine: Engine = {
       home === undefined
         ? ['/etc/docker/daemon.json', '/var/lib/docker']
         : [`${home}/.config/docker/daemon.json`, `${home}/.local/share/docker`];
-    const daemon = await readHostJson<{ 'data-root'?: string }>(join(hostRoot, settingsFile)).catch(() => undefined);
-    const folder = join(hostRoot, daemon?.['data-root'] ?? usualRoot, 'containers', id);
+    const daemon = await readHostJson<DaemonSettings>(hostPath(hostRoot, settingsFile)).catch(() => undefined);
+    const folder = hostPath(hostRoot, daemon?.['data-root'] ?? usualRoot, 'containers', id);
     const container = await readHostJson<Inspection>(join(folder, 'config.v2.json'));
-    return container && { ...container, HostConfig: await readHostJson(join(folder, 'hostconfig.json')) };
+    if (!container) return undefined;
+    const HostConfig = await readHostJson<Inspection['HostConfig']>(join(folder, 'hostconfig.json'));
+    return { ...container, HostConfig, OCIRuntime: daemon?.runtimes?.[HostConfig?.Runtime ?? '']?.path };
   },
 };
 

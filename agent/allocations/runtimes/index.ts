@@ -3,7 +3,7 @@ import { kubernetes } from './kubernetes/index.js';
 import { nomad } from './nomad.js';
 import { podman } from './podman.js';
 import type { Runtime } from './runtime.js';
-import { slurm } from './slurm.js';
+import { slurm } from './slurm/index.js';
 import { systemd } from './systemd.js';
 
 /** The first that knows a cgroup's folder gets it. */

@@ -1,4 +1,4 @@
-import { MIB } from '../../../common/units.js';
+import { MIB, SECOND_MS } from '../../../common/units.js';
 import type { SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
 import type { Description } from './runtime.js';
 
@@ -16,7 +16,8 @@ export interface NomadNode {
   Name: string;
   Status?: string;
   Drain?: boolean;
-  LastDrain?: { Status?: string } | null;
+  LastDrain?: { Status?: string; UpdatedAt?: string; Meta?: Meta } | null;
+  Events?: { Message?: string; Timestamp?: string }[] | null;
   SchedulingEligibility?: string;
   Attributes?: Meta;
   NodeResources?: Amounts | null;
@@ -43,12 +44,24 @@ function coresIn(mhz: number, { NodeResources, Attributes }: NomadNode): number 
   return (mhz * cores) / (NodeResources?.Cpu?.CpuShares || NaN);
 }
 
+/** A node's last drain stays on record, also when it has since taken work again and been cordoned. */
+function eligibilityOf({ Drain, LastDrain, Events, SchedulingEligibility }: NomadNode): Partial<SchedulingFacts> {
+  if (!Drain && SchedulingEligibility !== 'ineligible') return { unschedulableReason: '' };
+  const isCordonedSince = Events?.some(
+    // The drain's time is cut to whole seconds.
+    ({ Message, Timestamp = '' }) =>
+      Message?.includes('ineligible') && Date.parse(Timestamp) > Date.parse(LastDrain?.UpdatedAt ?? '') + SECOND_MS,
+  );
+  return Drain || (LastDrain?.Status === 'complete' && !isCordonedSince)
+    ? { unschedulableReason: 'drained', unschedulableMessage: LastDrain?.Meta?.message }
+    : { unschedulableReason: 'cordoned' };
+}
+
 export function describeNode(node: NomadNode): Partial<SchedulingFacts> {
   const { NodeResources: total, ReservedResources: kept } = node;
   const left = (amount: (of: Amounts | null | undefined) => number | undefined): number =>
     (amount(total) ?? NaN) - (amount(kept) ?? 0);
   const cpuMhz = left((amounts) => amounts?.Cpu?.CpuShares);
-  const wasDrained = node.Drain || node.LastDrain?.Status === 'complete';
   return {
     nomadNodeId: node.ID,
     cpuTotalMhz: total?.Cpu?.CpuShares,
@@ -58,8 +71,7 @@ export function describeNode(node: NomadNode): Partial<SchedulingFacts> {
       memoryBytes: left((amounts) => amounts?.Memory?.MemoryMB) * MIB,
       diskBytes: left((amounts) => amounts?.Disk?.DiskMB) * MIB,
     },
-    unschedulableReason:
-      node.Drain || node.SchedulingEligibility === 'ineligible' ? (wasDrained ? 'drained' : 'cordoned') : '',
+    ...eligibilityOf(node),
   };
 }
 

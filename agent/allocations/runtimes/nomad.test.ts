@@ -50,6 +50,19 @@ test("an allocation has Nomad's facts, in Nomad's MHz, and a steady node's list 
   expect(requests.filter((path) => path === LIST)).toHaveLength(1);
 });
 
+const DRAINED = { Status: 'complete', UpdatedAt: '2026-03-01T10:00:00Z', Meta: { message: 'new fans' } };
+const CORDON = { Message: 'Node marked as ineligible for scheduling', Timestamp: '2026-03-02T10:00:00Z' };
+
+test.each([
+  [{ SchedulingEligibility: 'ineligible' }, 'drained', 'new fans'],
+  [{ SchedulingEligibility: 'ineligible', Events: [CORDON] }, 'cordoned', undefined],
+  [{ SchedulingEligibility: 'eligible' }, '', undefined],
+])('a node that was drained, and is now %j, is "%s"', async (state, reason, message) => {
+  const { watch } = await nomadHost({ [`/v1/node/${NODE}`]: { ID: NODE, LastDrain: DRAINED, ...state } });
+  const { scheduling } = await (await watch()).next();
+  expect([scheduling.unschedulableReason, scheduling.unschedulableMessage]).toEqual([reason, message]);
+});
+
 test('a Nomad that never answers holds up no sample', async () => {
   const { host, routes, watch } = await nomadHost();
   const { next } = await watch();

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { readHostJson } from '../host-files.js';
+import { hostPath, readHostJson } from '../host-files.js';
 import type { MatchSegment } from '../place.js';
 import { connectEngine, type Engine } from './container-engine.js';
 import { reservedByLimits, type Runtime } from './runtime.js';
@@ -11,6 +11,18 @@ const match: MatchSegment = ({ name, outer }) => {
 
 const STORAGE_DRIVERS = ['overlay', 'vfs', 'btrfs', 'zfs'];
 
+interface Bundle {
+  annotations?: Record<string, string>;
+  mounts?: { source?: string }[];
+  linux?: { devices?: { path: string }[] };
+}
+
+/** A rootless container gets devices as mounts. A privileged one has them all, though it was given none. */
+function givenFiles({ annotations, mounts = [], linux }: Bundle = {}): string[] {
+  if (annotations?.['io.podman.annotations.privileged'] === 'TRUE') return [];
+  return [...(linux?.devices ?? []).map(({ path }) => path), ...mounts.flatMap(({ source }) => source ?? [])];
+}
+
 /** Its socket comes first: its files have no labels, which it keeps in a database. */
 const engine: Engine = {
   prefers: 'socket',
@@ -20,16 +32,15 @@ const engine: Engine = {
       ? (settings.podmanSocket ?? join(hostRoot, 'run/podman/podman.sock'))
       : join(hostRoot, `run/user/${uid}/podman/podman.sock`),
   async readFiles({ hostRoot }, id, home) {
-    const storage = join(hostRoot, home === undefined ? 'var/lib' : `${home}/.local/share`, 'containers/storage');
+    const storage = hostPath(hostRoot, home === undefined ? 'var/lib' : `${home}/.local/share`, 'containers/storage');
     for (const driver of STORAGE_DRIVERS) {
       const folder = join(storage, `${driver}-containers`);
       for (const list of ['containers.json', 'volatile-containers.json']) {
         const containers = await readHostJson<{ id: string; names?: string[] }[]>(join(folder, list));
         const container = containers?.find((candidate) => candidate.id === id);
         if (!container) continue;
-        type Bundle = { linux?: { devices?: { path: string }[] } };
         const bundle = await readHostJson<Bundle>(join(folder, id, 'userdata/config.json'));
-        const Devices = bundle?.linux?.devices?.map(({ path }) => ({ PathOnHost: path }));
+        const Devices = givenFiles(bundle).map((path) => ({ PathOnHost: path }));
         return { Name: container.names?.[0], HostConfig: { Devices } };
       }
     }

@@ -1,4 +1,4 @@
-import type { Resources, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
+import type { DeviceFacts, Resources, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
 import type { FindAccount } from '../accounts.js';
 import type { Cgroup } from '../cgroups.js';
 import type { DeviceClaim } from '../device-claims.js';
@@ -30,6 +30,8 @@ export interface RuntimeHost {
   /** Whether a cgroup near the top of the tree has such a name. */
   hasFolder(pattern: RegExp): boolean;
   findAccount: FindAccount;
+  /** As of the latest sample. Allocations are described again when they change. */
+  devices(): readonly DeviceFacts[];
   signal: AbortSignal;
 }
 
@@ -79,6 +81,8 @@ export interface Description {
    * device, and a claim's `guess`, once they last. A runtime raises no trouble of its own for either.
    */
   devices?: DeviceClaim[];
+  /** A scheduler chose `devices`, though this runtime is none. They then outrank other containers' mere access. */
+  devicesAreGranted?: boolean;
   /**
    * It only serves or watches the devices' users: a placeholder, a vendor's daemon, a monitor. It then holds no device,
    * whatever `devices` says. Go by what a tenant cannot set, never by a name alone.
@@ -89,6 +93,8 @@ export interface Description {
   taskNames?: Map<string, string>;
   /** It is no allocation of its own, but a task of this one. */
   partOf?: Place;
+  /** Its scheduler has stopped it for now. It then reserves no CPU, and keeps its memory and devices. */
+  suspended?: boolean;
   /** Its scheduler is done with it, whatever processes remain. */
   ended?: boolean;
 }

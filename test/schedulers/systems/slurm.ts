@@ -7,10 +7,27 @@ import { installFromDebian, run, shell } from './programs.js';
 
 export const installSlurm = () => installFromDebian('slurmctld', 'slurmd', 'slurm-client', 'munge');
 
+/** The box has the host's /dev, so the stand-in GPUs go in a /dev of its own. */
+const STAND_IN_GPUS = `mkdir /run/dev; mount -t tmpfs -o mode=755 tmpfs /run/dev; mkdir /run/dev/shm
+  cp -a /dev/{null,zero,random,urandom,tty,fd,stdin,stdout,stderr} /run/dev
+  mknod /run/dev/nvidia0 c 1 3; mknod /run/dev/nvidia1 c 1 5; mount --bind /run/dev /dev`;
+
+interface SlurmOptions {
+  /** Only the controller has the files, and slurmd fetches them. */
+  configless?: boolean;
+  /** The node's Gres in slurm.conf, and gres.conf. */
+  gres?: string;
+  gresConfig?: string;
+}
+
 /** A cluster of one node in the box: node1, with 2 CPUs, 2000 MiB and two stand-in GPUs, in the partition debug. */
-export async function startSlurm(moreConfig: string[] = []) {
-  await shell(`mkdir -p /etc/{slurm,munge} /run/{munge,slurmctld,slurmd} /var/{lib,log}/munge
-    mknod /dev/shm/gpu0 c 1 3; mknod /dev/shm/gpu1 c 1 5; rm -f /etc/munge/munge.key; chown root /etc/munge`);
+export async function startSlurm(
+  moreConfig: string[] = [],
+  { configless = false, gres = 'gpu:2', gresConfig = 'Name=gpu File=/dev/nvidia[0-1]' }: SlurmOptions = {},
+) {
+  const folder = configless ? '/etc/slurm-controller' : '/etc/slurm';
+  await shell(`mkdir -p ${folder} /etc/munge /run/{munge,slurmctld,slurmd} /var/{lib,log}/munge
+    ${STAND_IN_GPUS}; rm -f /etc/munge/munge.key; chown root /etc/munge`);
   const config = [
     'ClusterName=lab',
     'SlurmctldHost=node1(127.0.0.1)',
@@ -20,28 +37,29 @@ export async function startSlurm(moreConfig: string[] = []) {
     'MailProg=/bin/true',
     // A command gives up on a dead controller after this many seconds.
     'MessageTimeout=5',
-    'GresTypes=gpu',
+    `GresTypes=gpu${gres.includes('shard') ? ',shard' : ''}`,
+    ...(configless ? ['SlurmctldParameters=enable_configless'] : []),
     'ProctrackType=proctrack/cgroup',
     'TaskPlugin=task/cgroup',
     'JobAcctGatherType=jobacct_gather/cgroup',
     'SelectType=select/cons_tres',
     'SelectTypeParameters=CR_CPU_Memory',
-    `NodeName=node1 NodeAddr=127.0.0.1 Sockets=1 CoresPerSocket=2 RealMemory=2000 Gres=gpu:2`,
+    `NodeName=node1 NodeAddr=127.0.0.1 Sockets=1 CoresPerSocket=2 RealMemory=2000 Gres=${gres}`,
     'PartitionName=debug Nodes=node1 Default=YES',
     ...(availableParallelism() === 2 ? [] : ['SlurmdParameters=config_overrides']),
     ...moreConfig,
   ];
-  writeFileSync('/etc/slurm/slurm.conf', `${config.join('\n')}\n`);
-  writeFileSync('/etc/slurm/cgroup.conf', 'CgroupPlugin=cgroup/v1\nConstrainCores=yes\nConstrainRAMSpace=yes\n');
-  writeFileSync('/etc/slurm/gres.conf', 'Name=gpu File=/dev/shm/gpu[0-1]\n');
+  writeFileSync(`${folder}/slurm.conf`, `${config.join('\n')}\n`);
+  writeFileSync(`${folder}/cgroup.conf`, 'CgroupPlugin=cgroup/v1\nConstrainCores=yes\nConstrainRAMSpace=yes\n');
+  writeFileSync(`${folder}/gres.conf`, `${gresConfig}\n`);
   writeFileSync('/etc/munge/munge.key', randomBytes(128), { mode: 0o400 });
 
   start('/usr/sbin/munged', ['-F', '-f']);
   await waitFor('munge', () => run('munge', ['-n']));
   // By these names: started as slurmd-wlm and slurmctld-wlm, they drop the GPUs.
-  const controller = start('/usr/sbin/slurmctld', ['-D']);
+  const controller = start('/usr/sbin/slurmctld', ['-D', '-f', `${folder}/slurm.conf`]);
   await controller.waitForOutput(/Running as primary controller/);
-  const daemon = start('/usr/sbin/slurmd', ['-D']);
+  const daemon = start('/usr/sbin/slurmd', ['-D', ...(configless ? ['--conf-server', '127.0.0.1'] : [])]);
   await waitFor('an idle Slurm node', async () => (await run('sinfo', ['-h', '-o', '%t'])).trim() === 'idle').catch(
     (error) => Promise.reject(new Error(`${error.message}\n${controller.stderr}${daemon.stderr}`)),
   );

@@ -1,16 +1,19 @@
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { dirname, join } from 'node:path';
-import { errnoOf, messageOf } from '../../../common/errors.js';
-import { MIB, SECOND_MS } from '../../../common/units.js';
-import type { SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
-import { uidOfPath } from '../accounts.js';
-import { readHostFile, readVariables } from '../host-files.js';
-import { isUsersOwn, type MatchSegment } from '../place.js';
-import { describeEachOnce, type Outcome } from './describe-each.js';
-import type { Connection, Description, Found, Runtime, RuntimeHost, Trouble } from './runtime.js';
-import { describeByVariables, JOB_VARIABLES, parseGresFiles, parseJob, parseNode } from './slurm-output.js';
+import { join } from 'node:path';
+import { errnoOf, messageOf } from '../../../../common/errors.js';
+import { MIB, SECOND_MS } from '../../../../common/units.js';
+import { uidOfPath } from '../../accounts.js';
+import { readHostFile, readVariables } from '../../host-files.js';
+import { isUsersOwn, type MatchSegment } from '../../place.js';
+import { describeEachOnce, type Outcome } from '../describe-each.js';
+import type { Connection, Description, Found, Runtime, RuntimeHost, Trouble } from '../runtime.js';
+import { claimsOf } from './gres-claims.js';
+import { type GresConfig, PID_FILES, readGresConfig } from './gres-config.js';
+import { describeByVariables, JOB_VARIABLES, parseJob, type SlurmJob } from './job.js';
+import { parseNode, type SlurmNode } from './node.js';
+import { SuspensionWatch } from './suspension.js';
 
 /** A job id or, from Slurm 26.05, a SLUID. */
 const JOB = /^(?:job_(\d+)|(s[0-9A-HJKMNP-TV-Z]{13}))$/;
@@ -25,7 +28,6 @@ const match: MatchSegment = ({ name, parents, outer }) => {
 
 const SCONTROL_DEADLINE_MS = 15 * SECOND_MS;
 const REMEDY = 'check that "scontrol show job" works for the agent\'s user, or give its path with --scontrol';
-const PID_FILES = ['run/slurmd.pid', 'run/slurm/slurmd.pid'];
 const MAX_PROCESSES_TRIED = 16;
 /** The controller was asked and said no, so asking again would not help. */
 const FINAL_ANSWER = /Invalid job id|Access\/permission denied/i;
@@ -44,7 +46,7 @@ function scontrol({ settings, environment, signal }: RuntimeHost, ...args: strin
 }
 
 /** What this node knows of a job. The kernel gives its user, and root's slurmstepd the job id behind a SLUID. */
-async function describeLocally(host: RuntimeHost, { id, cgroups }: Found, gresFiles: string[]): Promise<Description> {
+async function describeLocally(host: RuntimeHost, { id, cgroups }: Found): Promise<SlurmJob> {
   const { procRoot } = host;
   let uid = uidOfPath(cgroups[0]!.folder.path);
   let jobId = /^\d+$/.test(id) ? id : undefined;
@@ -62,7 +64,7 @@ async function describeLocally(host: RuntimeHost, { id, cgroups }: Found, gresFi
     if (variables.size === 0 && !isStepDaemon) variables = await readVariables(procRoot, pid, JOB_VARIABLES);
     if (uid !== undefined && jobId !== undefined && variables.size > 0) break;
   }
-  const claimed = describeByVariables(variables, gresFiles);
+  const claimed = describeByVariables(variables);
   const user = uid === undefined ? claimed.user : (await host.findAccount(uid)).name;
   return { ...claimed, id: jobId, jobId: claimed.jobId ?? jobId, user };
 }
@@ -71,27 +73,41 @@ function connect(host: RuntimeHost): Connection {
   const { settings, hostRoot, isLocal, environment } = host;
   const canAsk = isLocal || settings.scontrol !== undefined;
   let nodeName = settings.slurmNode ?? (isLocal ? hostname() : host.nodeName).split('.')[0]!;
-  let node: Partial<SchedulingFacts> | undefined;
+  let node: SlurmNode | undefined;
+  let config: GresConfig = { autoDetect: 'off', lines: [] };
+  const watches = new WeakMap<SlurmJob, SuspensionWatch>();
   let nodeTrouble: Trouble | undefined;
   /** Once the controller is found down, the round's other jobs do not wait for it too. */
   let outage: Trouble | undefined;
 
-  async function describeJob(found: Found, sofar: (description: Description) => void): Promise<Outcome> {
-    const configFolder = dirname(environment.SLURM_CONF ?? '/etc/slurm/slurm.conf');
-    const gresConfig = await readHostFile(join(hostRoot, configFolder, 'gres.conf')).catch(() => undefined);
-    const gresFiles = parseGresFiles(gresConfig ?? '', nodeName);
-    const local = await describeLocally(host, found, gresFiles);
-    if (!canAsk || outage) return { description: local, trouble: outage, retry: outage !== undefined || !local.name };
+  function troubleOf(error: unknown): Trouble {
+    const trouble = { message: messageOf(error), remedy: REMEDY };
+    if (!FINAL_ANSWER.test(trouble.message) && errnoOf(error) !== 'invalid') outage = trouble;
+    return trouble;
+  }
+
+  const askAbout = async (id: string): Promise<SlurmJob> => parseJob(await scontrol(host, 'job', id), id, nodeName);
+
+  async function describeJob(found: Found, sofar: (description: SlurmJob) => void): Promise<Outcome<SlurmJob>> {
+    const local = await describeLocally(host, found);
+    if (!canAsk) return { description: local, retry: !local.name };
+    local.guess = 'Slurm has not described the job, so its own environment was believed';
+    if (outage) return { description: local, trouble: outage, retry: true };
     sofar(local);
     try {
-      const id = local.id ?? found.id;
-      const job = parseJob(await scontrol(host, 'job', id), id, nodeName, gresFiles);
-      return { description: { ...job, user: job.user ?? local.user } };
+      const job = await askAbout(local.id ?? found.id);
+      job.user ??= local.user;
+      watches.set(job, new SuspensionWatch());
+      return { description: job };
     } catch (error) {
-      const trouble = { message: messageOf(error), remedy: REMEDY };
-      if (!FINAL_ANSWER.test(trouble.message) && errnoOf(error) !== 'invalid') outage = trouble;
-      return { description: local, trouble, retry: outage !== undefined };
+      return { description: local, trouble: troubleOf(error), retry: outage !== undefined };
     }
+  }
+
+  async function followSuspension(found: Found): Promise<void> {
+    const job = jobs.describe(found.id);
+    if (!job || outage || !watches.get(job)?.shouldAsk(found, job.suspended === true)) return;
+    await askAbout(job.id!).then(({ suspended }) => (job.suspended = suspended), troubleOf);
   }
 
   const jobs = describeEachOnce(describeJob);
@@ -106,7 +122,12 @@ function connect(host: RuntimeHost): Connection {
         /\/slurm_([^/]+)\/|\/([^/]+)_slurmstepd\.scope\//.exec(found[0]?.cgroups[0]!.folder.path ?? '') ?? [];
       nodeName = settings.slurmNode ?? v1 ?? v2 ?? nodeName;
       if (isPeriodic) outage = undefined;
+      if (found.length > 0) config = await readGresConfig(host, nodeName);
+      // Those that are new are about to be asked in any case.
+      const known = found.filter(({ id }) => jobs.describe(id));
       const troubles = await jobs.refresh(found, isPeriodic);
+      if (canAsk && isPeriodic) for (const allocation of known) await followSuspension(allocation);
+      if (outage && troubles.length === 0) troubles.push(outage);
       if (canAsk && isPeriodic && !outage) {
         try {
           node = parseNode(await scontrol(host, 'node', nodeName));
@@ -118,8 +139,13 @@ function connect(host: RuntimeHost): Connection {
       }
       return troubles.length === 0 && nodeTrouble ? [nodeTrouble] : troubles;
     },
-    describe: (id) => jobs.describe(id),
-    scheduling: () => node,
+    describe(id): Description | undefined {
+      const job = jobs.describe(id);
+      if (!job) return undefined;
+      const claims = claimsOf(job.gres, { config, offered: node?.gres ?? [], devices: host.devices() });
+      return { ...job, devices: claims.map((claim) => ({ ...claim, guess: claim.guess ?? job.guess })) };
+    },
+    scheduling: () => node?.scheduling,
   };
 }
 
