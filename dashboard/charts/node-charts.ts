@@ -32,6 +32,8 @@ export function nodeCharts(
   const chartOf = (title: string, { unit, retention }: Counter, lines: Line[]): NodeChart => {
     const isGone = retention === 'raw' && resolution !== 'raw';
     const empty = isGone ? 'Kept only in the raw history: choose a short, recent range' : undefined;
+    // An axis has no room for "/s".
+    if (unit === 'bytesPerSecond') return { title: `${title}, a second`, unit: 'bytes', lines, empty };
     return { title, unit, lines, empty };
   };
 

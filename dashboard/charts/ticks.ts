@@ -1,11 +1,11 @@
-import { type Format, FORMATS, showBytes, showPercent, showSeconds } from '../format.js';
+import { type Format, showBytes, showPercent, showSeconds } from '../format.js';
 
 const MOST_STEPS = 4;
 const CLOCK_STEPS_SECONDS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400];
 
 function stepFor(most: number, format: Format): number {
   const least = most / MOST_STEPS;
-  if (format === showBytes || format === FORMATS.bytesPerSecond) return Math.max(1, 2 ** Math.ceil(Math.log2(least)));
+  if (format === showBytes) return Math.max(1, 2 ** Math.ceil(Math.log2(least)));
   const clockStep = format === showSeconds && least > 10 && CLOCK_STEPS_SECONDS.find((step) => step >= least);
   const power = 10 ** Math.floor(Math.log10(least));
   // A hair of slack, so that the top tick gives the same ticks again.
