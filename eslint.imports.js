@@ -26,6 +26,7 @@ const AGGREGATOR = [
   'model',
   'store',
   'core',
+  'clock',
   'compaction',
   'retention',
   'ingest',

@@ -1,13 +1,16 @@
 import { type Address, formatAddress } from '../common/address.js';
 import { lockDataDir } from '../common/data-dir.js';
+import { type HostClock, hostClock } from '../common/host-clock.js';
 import type { Logger } from '../common/log.js';
 import { VERSION } from '../common/package-info.js';
+import { resumeClock } from './clock/task.js';
 import type { Context, Task } from './core/context.js';
 import type { AggregatorSettings } from './core/settings/index.js';
 import { createFeatures } from './features.js';
 import { ensureAdminKey } from './features/auth/admin-key.js';
 import { keyAuthenticator, NO_AUTH } from './features/auth/authenticator.js';
 import { Secrets } from './features/auth/secrets.js';
+import { Clock } from './model/clock.js';
 import { Gate } from './server/gate.js';
 import { startGrpcServer } from './server/grpc-server.js';
 import { startHttpServer } from './server/http-server.js';
@@ -27,9 +30,11 @@ export interface Aggregator {
 export async function startAggregator(
   settings: AggregatorSettings,
   log: Logger,
-  now: () => number = Date.now,
+  host: HostClock = hostClock('/proc'),
 ): Promise<Aggregator> {
   checkTransportSettings(settings);
+  const clock = new Clock(host);
+  const now = (): number => clock.nowMs();
   const started: (() => unknown)[] = [];
   const stop = async (): Promise<void> => {
     for (const undo of started.splice(0).reverse()) await undo();
@@ -42,11 +47,12 @@ export async function startAggregator(
     await transport.prepare(secrets);
     const store = await openStore(settings, log);
     started.push(() => store.close());
+    await resumeClock({ clock, store });
     if (!settings.noAuth) await ensureAdminKey(store, settings.dataDir, log, now());
     const keys = store.apiKeys;
     const auth = settings.noAuth ? NO_AUTH : keyAuthenticator(keys, secrets, now);
     const gate = new Gate(keys, settings, now);
-    const context: Context = { settings, log, now, store, auth, invitation: () => transport.invitation() };
+    const context: Context = { settings, log, clock, now, store, auth, invitation: () => transport.invitation() };
 
     const features = createFeatures(context);
     for (const feature of features) started.push(() => feature.stop?.());

@@ -2,6 +2,7 @@ import { analyticDbRoutes } from './adapters/analyticdb/routes.js';
 import { modelArtsRoutes } from './adapters/modelarts/routes.js';
 import { nomadRoutes } from './adapters/nomad/routes.js';
 import { metricsRoute } from './adapters/prometheus/route.js';
+import { clockTask } from './clock/task.js';
 import { foldTask } from './compaction/fold-task.js';
 import { compactTask } from './compaction/node-task.js';
 import type { Context, Feature } from './core/context.js';
@@ -29,7 +30,7 @@ import { webFeature } from './server/web/feature.js';
 export function createFeatures(context: Context): Feature[] {
   const wayOfReport: Feature[] = [
     ingestFeature(context),
-    { tasks: [foldTask(context), compactTask(context), trimTask(context), shedTask(context)] },
+    { tasks: [clockTask(context), foldTask(context), compactTask(context), trimTask(context), shedTask(context)] },
   ];
   const features: Feature[] = [
     poolsFeature(context),

@@ -14,6 +14,7 @@ import { Spool } from '../agent/delivery/spool.js';
 import { shardsOf } from '../aggregator/store/key-layout.js';
 import { ensureRedisServer } from '../cli/local/fetch-redis.js';
 import { connectionSettings } from '../common/connection.js';
+import { simulatedClock } from '../common/host-clock.js';
 import { createLogger } from '../common/log.js';
 import { asInteger } from '../common/setting-types.js';
 import { defaultSettings } from '../common/settings.js';
@@ -74,7 +75,7 @@ async function aggregatorRole(dataDir: string): Promise<Role> {
   const aggregator = await startAggregator(
     { ...defaultSettings(aggregatorSettings), ...RETENTION, ...own },
     log,
-    () => nowMs,
+    simulatedClock(() => nowMs),
   );
   const { pools, compacted } = aggregator.context.store;
   const redis = new Redis(join(dataDir, 'redis', 'redis.sock'));

@@ -18,3 +18,13 @@ export function hostClock(procRoot: string): HostClock {
   }
   return { monotonicMs: () => Number(process.hrtime.bigint() / 1_000_000n), wallMs: () => Date.now(), bootId };
 }
+
+/** A clock that reads `nowMs` and is never seen to jump, for simulations and tests. */
+export function simulatedClock(nowMs: () => number): HostClock {
+  return { monotonicMs: nowMs, wallMs: nowMs, bootId: 'simulated' };
+}
+
+/** A host's clock as it was some time ago. */
+export function setBack(clock: HostClock, byMs: number): HostClock {
+  return { ...clock, monotonicMs: () => clock.monotonicMs() - byMs, wallMs: () => clock.wallMs() - byMs };
+}

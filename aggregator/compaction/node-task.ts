@@ -15,7 +15,7 @@ export function compactTask(context: Context): Task {
     name: 'compaction',
     intervalMs: 500,
     async run(signal) {
-      for (let busy = true; busy && !signal.aborted;) {
+      for (let busy = true; busy && !signal.aborted && !context.clock.isInDoubt();) {
         busy = false;
         for (const pool of (await store.pools.all()).values()) {
           const results = await Promise.all(shardsOf(pool).map((shard) => compactShard(context, shard, signal)));

@@ -5,7 +5,8 @@ import { Report } from '../../proto/generated/poolstat/v1/report.js';
 import { encode } from '../../proto/rpc.js';
 import { Session } from '../ingest/session.js';
 
-const NOW = { nowMs: Date.UTC(2026, 0, 1), lateHorizonMs: 86_400_000, policies: [], maintenanceSinceMs: Infinity };
+const NOW = { nowMs: Date.UTC(2026, 0, 1), oldestMs: 0, policies: [], isRepeatingTime: false };
+const STAYING = { leaving: false, maintenanceSinceMs: Infinity };
 
 /** The minutes from now at which a new stream's first two reports ask to be compacted. */
 function minutesUntilDue(node: string): number[] {
@@ -14,7 +15,7 @@ function minutesUntilDue(node: string): number[] {
   return [1, 2].map((firstSequence) => {
     const toMs = NOW.nowMs - 30_000 + firstSequence * 10_000;
     const reports = [encode(Report, Report.create({ fromMs: toMs - 10_000, toMs, sample: { host: {} } }))];
-    const { history } = session.takeBatches([{ epoch: 'e', firstSequence, reports, clockOffsetMs: 0 }], false, NOW);
+    const { history } = session.takeBatches([{ epoch: 'e', firstSequence, reports, clockOffsetMs: 0 }], STAYING, NOW);
     expect(history.reports).toHaveLength(1);
     return (history.compactAtMs - NOW.nowMs) / MINUTE_MS;
   });

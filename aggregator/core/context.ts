@@ -1,4 +1,5 @@
 import type { Logger } from '../../common/log.js';
+import type { Clock } from '../model/clock.js';
 import type { Store } from '../store/store.js';
 import type { Authenticator } from './authentication.js';
 import type { Route } from './route.js';
@@ -9,7 +10,8 @@ import type { AggregatorSettings } from './settings/index.js';
 export interface Context {
   settings: AggregatorSettings;
   log: Logger;
-  /** Unix milliseconds. */
+  clock: Clock;
+  /** The clock's time, in Unix milliseconds. */
   now: () => number;
   store: Store;
   auth: Authenticator;

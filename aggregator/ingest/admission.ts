@@ -5,9 +5,10 @@ import { PROTOCOL_VERSION } from '../../proto/rpc.js';
 import type { Context } from '../core/context.js';
 import { type Caller, may, seesPool } from '../core/permissions.js';
 import type { Call } from '../core/service.js';
-import { readyForMs } from '../model/node-status.js';
+import { statusOf } from '../model/node-status.js';
 import type { NodeRecord } from '../store/directory.js';
 import { shardOf } from '../store/key-layout.js';
+import { refuseInDoubt } from './counting-rules.js';
 import { LIMITS } from './limits.js';
 
 export function retiredError(node: string): PoolstatError {
@@ -18,10 +19,20 @@ export function retiredError(node: string): PoolstatError {
 }
 
 /** Checks a hello, and records its node under the agent's claim to the name. */
-export async function admitNode(context: Context, hello: Hello, call: Call): Promise<NodeRecord> {
-  const { store, now } = context;
+export async function admitNode(
+  context: Context,
+  hello: Hello,
+  wallMs: number | undefined,
+  call: Call,
+): Promise<NodeRecord> {
+  const { store, now, clock } = context;
   checkHello(hello);
   checkKey(call.caller, hello);
+  if (wallMs !== undefined) {
+    if (hello.anchoredMs !== undefined) clock.hearKeptTime(hello.anchoredMs, wallMs);
+    clock.hearWallClock(hello.node, wallMs);
+  }
+  refuseInDoubt(clock);
   checkKey(await context.auth.bindToNode(call.caller, hello.node), hello);
   const { node: name, pool, agentVersion, intervalMs, simulated, instanceId } = hello;
   await store.pools.ensure(pool, now());
@@ -81,7 +92,7 @@ async function isHeldByAnother({ store, now }: Context, known: NodeRecord, hello
   const pool = await store.pools.get(known.pool);
   if (!claim || claim.instanceId === hello.instanceId || !pool) return false;
   const { cursors, viewMs } = await store.commits.position(shardOf(pool, known.name), known.name);
-  if (now() - Math.max(viewMs, claim.sinceMs) > readyForMs(known.intervalMs)) return false;
+  if (statusOf(now() - Math.max(viewMs, claim.sinceMs), known.intervalMs) !== 'ready') return false;
   const spooled = hello.epochs.find(({ id }) => id === claim.epoch);
   return !spooled || spooled.lastSequence < (cursors.get(claim.epoch)?.sequence ?? 0);
 }

@@ -13,7 +13,8 @@ import type { NodeRecord } from '../store/directory.js';
 import { type Shard, shardOf } from '../store/key-layout.js';
 import { admitNode, releaseName, retiredError } from './admission.js';
 import type { Committer } from './committer.js';
-import { Lane, type LaneOwner } from './lane.js';
+import { countingRules, refuseInDoubt } from './counting-rules.js';
+import { Lane, type LaneOwner, type StreamState } from './lane.js';
 import { LIMITS } from './limits.js';
 import { newStreamId, Session } from './session.js';
 
@@ -46,8 +47,7 @@ interface EpochProgress {
 
 /** One agent's stream: the handshake, the order of its batches, and their acknowledgement. */
 export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOwner {
-  open = true;
-  closing = false;
+  state: StreamState = 'awaiting-hello';
   maintenanceSinceMs = Infinity;
   hello: Hello | undefined;
   private readonly epochs = new Map<string, EpochProgress>();
@@ -68,15 +68,17 @@ export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOw
     this.helloTimer = setTimeout(noHello, LIMITS.helloWithinMs);
   }
 
-  onMessage({ hello, batch, live }: StreamReportsRequest): void {
+  onMessage({ hello, batch, live, wallMs }: StreamReportsRequest): void {
     try {
-      if (hello && !this.hello) {
+      if (hello && this.state === 'awaiting-hello') {
         clearTimeout(this.helloTimer);
-        this.hello = hello;
-        this.welcome(hello).catch((error: unknown) => this.fail(error));
-      } else if (hello || !this.current) {
-        throw invalid('a stream begins with one hello, and waits for the welcome');
-      } else if (batch) {
+        [this.state, this.hello] = ['admitting', hello];
+        this.welcome(hello, wallMs).catch((error: unknown) => this.fail(error));
+        return;
+      }
+      if (hello || !this.current) throw invalid('a stream begins with one hello, and waits for the welcome');
+      if (wallMs !== undefined) this.ingest.context.clock.hearWallClock(this.hello!.node, wallMs);
+      if (batch) {
         this.receive(batch);
       } else if (live) {
         this.current.lane.setLive(live);
@@ -88,7 +90,8 @@ export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOw
   }
 
   onEnd(): void {
-    this.closing = true;
+    if (this.state === 'closed') return;
+    this.state = 'closing';
     if (this.current && this.unacknowledged.size > 0) this.current.committer.enqueue(this.current.lane, true);
     else this.sayGoodbye();
   }
@@ -118,7 +121,7 @@ export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOw
     }
     if (!last) return;
     this.acknowledge(last.epoch, last.firstSequence + last.reports.length - 1, this.ingest.windowBytes(), refusals);
-    if (this.closing && this.unacknowledged.size === 0) this.sayGoodbye();
+    if (this.state === 'closing' && this.unacknowledged.size === 0) this.sayGoodbye();
   }
 
   stillWaiting(): void {
@@ -126,7 +129,7 @@ export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOw
   }
 
   fail(error: unknown): void {
-    if (!this.open) return;
+    if (this.state === 'closed') return;
     this.forget();
     this.stream.end(error);
   }
@@ -134,17 +137,18 @@ export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOw
   private acknowledge(epoch: string, sequence: number, windowBytes: number, refusals: string[]): void {
     const nowMs = this.ingest.context.now();
     const spreadMs = this.ingest.streams.size * SPREAD_MS_A_STREAM;
-    if (this.open) this.stream.send({ acknowledgement: { epoch, sequence, nowMs, windowBytes, refusals, spreadMs } });
+    if (this.state !== 'closed')
+      this.stream.send({ acknowledgement: { epoch, sequence, nowMs, windowBytes, refusals, spreadMs } });
   }
 
   private forget(): void {
-    this.open = false;
+    this.state = 'closed';
     clearTimeout(this.helloTimer);
     this.ingest.streams.delete(this);
   }
 
   private sayGoodbye(): void {
-    if (!this.open) return;
+    if (this.state === 'closed') return;
     this.forget();
     const released = this.current && this.hello ? releaseName(this.ingest.context, this.hello) : Promise.resolve();
     released.then(
@@ -153,10 +157,10 @@ export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOw
     );
   }
 
-  private async welcome(hello: Hello): Promise<void> {
+  private async welcome(hello: Hello, wallMs: number | undefined): Promise<void> {
     const { context } = this.ingest;
-    const { store, now, settings } = context;
-    const record = await admitNode(context, hello, this.call);
+    const { store, now, clock, settings } = context;
+    const record = await admitNode(context, hello, wallMs, this.call);
     this.applyState(record);
     const destinations: Destination[] = [];
     for (const name of new Set(hello.epochs.map(({ pool }) => pool))) {
@@ -175,12 +179,13 @@ export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOw
       const streamId = newStreamId();
       const position = await store.commits.open(shard, hello.node, `${streamId}:0`, now());
       const lane = new Lane(new Session(name, hello.node, streamId, position), this);
+      lane.session.refuseUntilRepaired(await countingRules(context, name));
       const destination = { lane, committer: this.ingest.committerOf(shard) };
       destinations.push(destination);
       for (const { id, lastSequence } of spooled) {
         this.epochs.set(id, { destination, received: position.cursors.get(id)?.sequence ?? 0, lastSequence });
       }
-      const expiredBeforeMs = now() - settings.lateHorizonMs - HOUR_MS;
+      const expiredBeforeMs = clock.agoMs(settings.lateHorizonMs + HOUR_MS);
       const expired = [...position.cursors].filter(
         ([id, { movedMs }]) => !this.epochs.has(id) && movedMs < expiredBeforeMs,
       );
@@ -190,7 +195,10 @@ export class AgentStream implements DuplexListener<StreamReportsRequest>, LaneOw
         expired.map(([id]) => id),
       );
     }
-    if (!this.open) return;
+    if (this.state !== 'admitting') return;
+    // The agent will date its reports by the time that it is now told.
+    refuseInDoubt(clock);
+    this.state = 'streaming';
     this.current = this.epochs.get(hello.epochs.at(-1)!.id)!.destination;
     for (const { lane, committer } of destinations) {
       if (lane.session.hasOpenFaults && this.hasLeft(lane)) committer.enqueue(lane, false);

@@ -4,6 +4,7 @@ import type { Context } from '../core/context.js';
 import type { CommitOutcome, NodeCommit } from '../store/commits.js';
 import { isFullError } from '../store/errors.js';
 import type { Shard } from '../store/key-layout.js';
+import { countingRules } from './counting-rules.js';
 import type { Lane } from './lane.js';
 
 /** A write for each report costs over ten times as much as a batch. */
@@ -63,13 +64,11 @@ export class Committer {
   }
 
   private async commit(lanes: Lane[]): Promise<void> {
-    const { store, now, settings } = this.context;
-    const policies = await store.policies.history(this.shard.pool);
-    const basis = { nowMs: now(), lateHorizonMs: settings.lateHorizonMs, policies };
+    const rules = await countingRules(this.context, this.shard.pool);
     let pending = new Map<NodeCommit, Lane>();
     for (const lane of lanes) {
       try {
-        pending.set(lane.prepare(basis), lane);
+        pending.set(lane.prepare(rules), lane);
       } catch (error) {
         // One node's trouble must not end the streams of its whole shard.
         lane.fail(error);
@@ -100,13 +99,11 @@ export class Committer {
 
   /** While history cannot be written, the views still are, and the agents are told to wait. */
   private async keepAlive(lanes: Lane[], pending: Map<NodeCommit, Lane>): Promise<void> {
-    const { store, now, settings } = this.context;
-    const policies = await store.policies.history(this.shard.pool);
-    const basis = { nowMs: now(), lateHorizonMs: settings.lateHorizonMs, policies };
+    const rules = await countingRules(this.context, this.shard.pool);
     const blocked = new Map([...pending].map(([commit, lane]) => [lane, commit]));
-    let views = lanes.flatMap((lane) => (lane.open ? (lane.prepareViewOnly(basis, blocked.get(lane)) ?? []) : []));
+    let views = lanes.flatMap((lane) => (lane.open ? (lane.prepareViewOnly(rules, blocked.get(lane)) ?? []) : []));
     while (views.length > 0) {
-      const result = await store.commits.commit(this.shard, views);
+      const result = await this.context.store.commits.commit(this.shard, views);
       if (result.outcome !== 'mismatch') break;
       views = views.filter((view) => !result.commits.includes(view));
     }

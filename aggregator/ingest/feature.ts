@@ -5,6 +5,7 @@ import { defineService } from '../core/service.js';
 import { checkAgent } from './admission.js';
 import { AgentStream, type Ingest } from './agent-stream.js';
 import { Committer } from './committer.js';
+import { doubtError } from './counting-rules.js';
 import { WINDOW_BYTES } from './limits.js';
 
 export function ingestFeature(context: Context): Feature {
@@ -27,7 +28,7 @@ export function ingestFeature(context: Context): Feature {
         checkAgent: { access: 'report', readOnly: true, unary: (request, call) => checkAgent(context, request, call) },
       }),
     ],
-    tasks: [followNodeStates(context, streams), followFailovers(context, streams)],
+    tasks: [followNodeStates(context, streams), followFailovers(context, streams), followDoubts(context, streams)],
     stop() {
       for (const stream of streams) stream.fail(new PoolstatError('unavailable', 'the aggregator is stopping'));
     },
@@ -53,6 +54,18 @@ function followFailovers({ store }: Context, streams: Set<AgentStream>): Task {
         for (const stream of streams) stream.fail(error);
       }
       followed = servers;
+    },
+  };
+}
+
+/** When the clock comes into doubt, every agent says hello again, and so tells what its own clock reads. */
+function followDoubts({ clock }: Context, streams: Set<AgentStream>): Task {
+  return {
+    name: 'clock-doubts',
+    intervalMs: 1000,
+    run() {
+      if (clock.isInDoubt()) for (const stream of streams) stream.fail(doubtError());
+      return Promise.resolve();
     },
   };
 }

@@ -1,11 +1,14 @@
 import type { LiveReport, ReportBatch } from '../../proto/generated/poolstat/v1/ingest.js';
 import type { NodeCommit } from '../store/commits.js';
-import type { CountingRules, Session } from './session.js';
+import type { CountingRules } from './counting-rules.js';
+import type { Session } from './session.js';
+
+/** A stream goes through these in order, and can be `closed` from any. In `closing` the agent has said goodbye. */
+export type StreamState = 'awaiting-hello' | 'admitting' | 'streaming' | 'closing' | 'closed';
 
 /** What a lane needs of the stream that it belongs to. */
 export interface LaneOwner {
-  readonly open: boolean;
-  readonly closing: boolean;
+  readonly state: StreamState;
   readonly maintenanceSinceMs: number;
   /** Whether the node has moved on, and this lane has been sent the last of what it sampled here. */
   hasLeft(lane: Lane): boolean;
@@ -13,8 +16,6 @@ export interface LaneOwner {
   stillWaiting(): void;
   fail(error: unknown): void;
 }
-
-type Basis = Omit<CountingRules, 'maintenanceSinceMs'>;
 
 /** One stream's queue for one pool, between the stream and the shard's committer. */
 export class Lane {
@@ -30,7 +31,7 @@ export class Lane {
   ) {}
 
   get open(): boolean {
-    return this.owner.open;
+    return this.owner.state !== 'closed';
   }
 
   get hasLive(): boolean {
@@ -38,7 +39,7 @@ export class Lane {
   }
 
   get isUrgent(): boolean {
-    return this.owner.closing || this.queued.length > 1 || (this.queued[0]?.reports.length ?? 0) > 1;
+    return this.owner.state === 'closing' || this.queued.length > 1 || (this.queued[0]?.reports.length ?? 0) > 1;
   }
 
   add(batch: ReportBatch): void {
@@ -56,14 +57,17 @@ export class Lane {
     return this.committing.reduce((sum, { reports }) => sum + reports.length, 0);
   }
 
-  prepare(basis: Basis): NodeCommit {
+  prepare(rules: CountingRules): NodeCommit {
     const { session, committing } = this;
-    const now = this.circumstances(basis);
+    session.refuseUntilRepaired(rules);
+    const { maintenanceSinceMs } = this.owner;
     const leaving = this.queued.length === 0 && this.owner.hasLeft(this);
     const taken =
-      committing && (committing.length > 0 || leaving) ? session.takeBatches(committing, leaving, now) : undefined;
+      committing && (committing.length > 0 || leaving)
+        ? session.takeBatches(committing, { leaving, maintenanceSinceMs }, rules)
+        : undefined;
     this.refusals = taken?.refusals ?? [];
-    const view = session.takeView(this.takeLive(), now);
+    const view = session.takeView(this.takeLive(), rules);
     return {
       node: session.node,
       expectedToken: session.token,
@@ -74,10 +78,10 @@ export class Lane {
   }
 
   /** The view alone, taken out of a `blocked` commit if there is one. It leaves the token as it is. */
-  prepareViewOnly(basis: Basis, blocked: NodeCommit | undefined): NodeCommit | undefined {
+  prepareViewOnly(rules: CountingRules, blocked: NodeCommit | undefined): NodeCommit | undefined {
     const { session } = this;
     const live = this.takeLive();
-    const view = (live && session.takeView(live, this.circumstances(basis))) ?? blocked?.view;
+    const view = (live && session.takeView(live, rules)) ?? blocked?.view;
     if (blocked) blocked.view = undefined;
     return (
       view && { node: session.node, expectedToken: session.token, nextToken: session.token, view, history: undefined }
@@ -109,9 +113,5 @@ export class Lane {
     const { live } = this;
     this.live = undefined;
     return live;
-  }
-
-  private circumstances({ nowMs, lateHorizonMs, policies }: Basis): CountingRules {
-    return { nowMs, lateHorizonMs, policies, maintenanceSinceMs: this.owner.maintenanceSinceMs };
   }
 }

@@ -18,7 +18,6 @@ export const LIMITS = {
   epochsPerHello: 50_000,
   poolsPerHello: 16,
   reportSpanMs: 5 * MINUTE_MS,
-  reportAheadMs: MINUTE_MS,
   helloWithinMs: 10_000,
 } as const;
 

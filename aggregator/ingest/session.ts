@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
 import { invalid, messageOf } from '../../common/errors.js';
-import { formatDuration, MINUTE_MS } from '../../common/units.js';
 import type { DeviceHolding, IngestState } from '../../proto/generated/poolstat/store/v1/store.js';
 import type { LiveReport, ReportBatch } from '../../proto/generated/poolstat/v1/ingest.js';
 import { DeliveryCounts } from '../../proto/generated/poolstat/v1/nodes.js';
@@ -10,26 +9,33 @@ import { decode, encode } from '../../proto/rpc.js';
 import { COMPACT_AFTER_MS, COMPACT_BATCH_REPORTS, firstCompactAfterMs } from '../compaction/schedule.js';
 import { runningIndexEntries } from '../model/allocation-index.js';
 import { slotsOf, slotSums } from '../model/buckets/slot-sums.js';
-import { type Policy, policyAt } from '../model/policy.js';
+import { MAX_AHEAD_MS } from '../model/clock.js';
+import { policyAt } from '../model/policy.js';
 import { packStoredReport, type StoredReport } from '../model/stored-report.js';
 import { Tallies } from '../model/tally.js';
 import { accountNode, type NodeAccount } from '../model/totals/account.js';
 import { reportedCell, summarize } from '../model/totals/summary.js';
-import type { NodeCommit, IngestPosition } from '../store/commits.js';
+import type { Cursor, IngestPosition, NodeCommit } from '../store/commits.js';
 import type { ViewUpdate } from '../store/views.js';
-import { LIMITS } from './limits.js';
+import { checkTimes, type CountingRules, refuseUntilRepaired } from './counting-rules.js';
 import { areHoldingsOf, gapEvent, holdingsOf, trackFaults } from './report-events.js';
-import { validateFacts, validateSample } from './validate.js';
+import { SessionFacts } from './session-facts.js';
+import { validateFacts, validateSample, validPartOf } from './validate.js';
 
 export type History = NonNullable<NodeCommit['history']>;
 
-/** What decides how reports are counted, at the time of a commit. */
-export interface CountingRules {
-  nowMs: number;
-  lateHorizonMs: number;
-  policies: readonly Policy[];
-  /** Since when the node has been in maintenance; Infinity if it is not. */
+/** What the stream knows of its node at a commit. */
+export interface NodeSituation {
+  /** It has moved to another pool, and these are its last reports here. That ends its open faults. */
+  leaving: boolean;
+  /** Since when it has been in maintenance; Infinity if it is not. */
   maintenanceSinceMs: number;
+}
+
+/** A report that has passed every check, with its totals. */
+interface Admitted {
+  report: Report & { sample: Sample };
+  account: NodeAccount;
 }
 
 /** The latest report that was taken in, ready to become the node's view. */
@@ -48,16 +54,13 @@ export function newStreamId(): string {
  * commit succeeded; when one does not, the stream ends and the session goes with it.
  */
 export class Session {
-  private readonly facts = new KnownFacts();
+  private readonly facts = new SessionFacts();
   private state: IngestState;
   private holdings: DeviceHolding[];
   private viewMs: number;
   private commits = 0;
   private uncompactedReports = 0;
   private compactAfterMs: number;
-  /** The facts have changed in a report that was not stored, or since the view was written. */
-  private storedFactsBehind = false;
-  private viewFactsBehind = true;
   private latest: Latest | undefined;
 
   constructor(
@@ -88,8 +91,15 @@ export class Session {
     this.commits++;
   }
 
-  /** `leaving` ends the node's open faults: it has moved to another pool, and these are its last reports here. */
-  takeBatches(batches: ReportBatch[], leaving: boolean, now: CountingRules): { history: History; refusals: string[] } {
+  refuseUntilRepaired(rules: CountingRules): void {
+    refuseUntilRepaired({ lastToMs: this.state.lastToMs, slotFloorMs: this.position.slotFloorMs }, rules);
+  }
+
+  takeBatches(
+    batches: ReportBatch[],
+    situation: NodeSituation,
+    rules: CountingRules,
+  ): { history: History; refusals: string[] } {
     const delivery = { ...(this.state.delivery ?? DeliveryCounts.create()) };
     const state = (this.state = { ...this.state, delivery });
     const history: History = {
@@ -99,73 +109,81 @@ export class Session {
       slots: new Tallies(),
       events: [],
       indexEntries: [],
-      compactAtMs: now.nowMs + this.compactAfterMs,
+      compactAtMs: rules.nowMs + this.compactAfterMs,
     };
     const refusals = new Set<string>();
     for (const batch of batches) {
-      const lost = batch.firstSequence - 1 - (this.position.cursors.get(batch.epoch)?.sequence ?? 0);
+      const before = this.position.cursors.get(batch.epoch);
+      const lost = batch.firstSequence - 1 - (before?.sequence ?? 0);
       delivery.dropped += lost;
       state.missingReports += lost;
+      const sequence = batch.firstSequence + batch.reports.length - 1;
+      const cursor: Cursor = { sequence, movedMs: rules.nowMs, firstMs: before?.firstMs };
       batch.reports.forEach((bytes, at) => {
-        let report: Report & { sample: Sample };
+        let admitted: Admitted;
         try {
-          report = this.admit(bytes, batch.clockOffsetMs, now);
+          admitted = this.admit(bytes, batch.clockOffsetMs, rules);
         } catch (error) {
           delivery.refused++;
           state.missingReports++;
           return void refusals.add(messageOf(error));
         }
-        if (report.toMs <= state.lastToMs) {
-          this.storedFactsBehind = true;
+        const { fromMs, toMs, sample } = admitted.report;
+        if (toMs <= state.lastToMs) {
+          this.facts.markStale('reports');
+          if (rules.isRepeatingTime)
+            this.latest = { ...admitted, report: packStoredReport(fromMs, toMs, bytes), sample };
           return void delivery.repeated++;
         }
         delivery.accepted++;
-        this.count(report, bytes, { epoch: batch.epoch, sequence: batch.firstSequence + at }, history, now);
+        const identity = { epoch: batch.epoch, sequence: batch.firstSequence + at };
+        if (identity.sequence === 1) cursor.firstMs = toMs;
+        this.count(admitted, bytes, identity, history, situation);
       });
-      const cursor = { sequence: batch.firstSequence + batch.reports.length - 1, movedMs: now.nowMs };
       this.position.cursors.set(batch.epoch, cursor);
       history.cursors.set(batch.epoch, cursor);
     }
     if (this.latest && !areHoldingsOf(this.latest.account, this.holdings)) {
       history.holdings = this.holdings = holdingsOf(this.latest.account);
     }
-    if (leaving) {
+    if (situation.leaving) {
       history.events.push(...state.openFaults.map((event) => ({ ...event, endMs: state.lastToMs })));
       state.openFaults = [];
     }
     if (history.reports.length > 0) this.compactAfterMs = COMPACT_AFTER_MS;
     this.uncompactedReports += history.reports.length;
     if (this.uncompactedReports >= COMPACT_BATCH_REPORTS)
-      [history.compactAtMs, this.uncompactedReports] = [now.nowMs, 0];
+      [history.compactAtMs, this.uncompactedReports] = [rules.nowMs, 0];
     return { history, refusals: [...refusals].slice(0, 5) };
   }
 
   /** The view to write, if the live report or the last one taken in is newer than the stored view. */
-  takeView(live: LiveReport | undefined, now: CountingRules): ViewUpdate | undefined {
+  takeView(live: LiveReport | undefined, rules: CountingRules): ViewUpdate | undefined {
     const { latest } = this;
     this.latest = undefined;
-    const fromLive = live && this.liveView(live, Math.max(this.viewMs, latest?.report.toMs ?? 0), now);
+    if (this.viewMs > rules.nowMs + MAX_AHEAD_MS) this.viewMs = 0;
+    const fromLive = live && this.liveView(live, Math.max(this.viewMs, latest?.report.toMs ?? 0), rules);
     if (fromLive) {
-      [this.viewMs, this.viewFactsBehind] = [fromLive.report.toMs, true];
+      this.viewMs = fromLive.report.toMs;
+      this.facts.markStale('view');
       return fromLive;
     }
     if (!latest || latest.report.toMs <= this.viewMs) return undefined;
-    const facts = this.viewFactsBehind ? this.facts.toFacts() : undefined;
-    [this.viewMs, this.viewFactsBehind] = [latest.report.toMs, false];
-    return viewOf(latest, this.facts.scheduling, facts);
+    this.viewMs = latest.report.toMs;
+    return viewOf(latest, this.facts.known.scheduling, this.facts.refresh('view'));
   }
 
   /** A bad live report is dropped in silence: it is refused and counted when its turn comes. */
-  private liveView(live: LiveReport, newerThanMs: number, now: CountingRules): ViewUpdate | undefined {
+  private liveView(live: LiveReport, newerThanMs: number, rules: CountingRules): ViewUpdate | undefined {
     try {
       const report = decodeReport(live.report, live.clockOffsetMs);
       const { sample, fromMs, toMs } = report;
       if (report.facts) validateFacts(report.facts);
       validateSample(sample);
-      checkTimes(report, now.nowMs, now.nowMs - now.lateHorizonMs);
+      checkTimes(report, rules, 0);
       if (toMs <= newerThanMs) return undefined;
       const facts = new KnownFacts(report.facts);
-      const account = accountNode(this.node, sample, facts, toMs, policyAt(now.policies, toMs));
+      const account = accountNode(this.node, sample, facts, toMs, policyAt(rules.policies, toMs));
       const stored = packStoredReport(fromMs, toMs, live.report);
       return viewOf({ report: stored, sample, account }, facts.scheduling, facts.toFacts());
     } catch {
@@ -173,27 +191,33 @@ export class Session {
     }
   }
 
-  /** Decodes and checks a report. Its facts are kept even if it is refused, since later reports rely on them. */
-  private admit(bytes: Uint8Array, clockOffsetMs: number, now: CountingRules): Report & { sample: Sample } {
+  /**
+   * Does all that can fail for a report, so that a failure costs that report alone. Its valid facts are kept even if it
+   * is refused, since later reports rely on them.
+   */
+  private admit(bytes: Uint8Array, clockOffsetMs: number, rules: CountingRules): Admitted {
     const report = decodeReport(bytes, clockOffsetMs);
-    if (report.facts) validateFacts(report.facts);
-    if (report.sample && this.facts.apply(report.facts, report.sample)) this.viewFactsBehind = true;
+    const { facts, sample, toMs } = report;
     try {
-      validateSample(report.sample);
-      checkTimes(report, now.nowMs, Math.max(now.nowMs - now.lateHorizonMs, this.position.slotFloorMs + MINUTE_MS));
+      if (facts) validateFacts(facts);
+      validateSample(sample);
+      checkTimes(report, rules, this.position.slotFloorMs);
+      this.facts.apply(facts, sample);
+      const account = accountNode(this.node, sample, this.facts.known, toMs, policyAt(rules.policies, toMs));
+      return { report: report as Admitted['report'], account };
     } catch (error) {
-      this.storedFactsBehind = true;
+      if (sample) this.facts.apply(facts && validPartOf(facts), sample);
+      this.facts.markStale('reports');
       throw error;
     }
-    return report as Report & { sample: Sample };
   }
 
   private count(
-    report: Report & { sample: Sample },
+    { report, account }: Admitted,
     bytes: Uint8Array,
     identity: { epoch: string; sequence: number },
     history: History,
-    now: CountingRules,
+    { maintenanceSinceMs }: NodeSituation,
   ): void {
     const { pool, node, state } = this;
     const { sample, toMs } = report;
@@ -205,22 +229,21 @@ export class Session {
     state.missingReports = 0;
     state.lastToMs = toMs;
 
-    if (this.storedFactsBehind) {
-      report.facts = this.facts.toFacts();
+    const allFacts = this.facts.refresh('reports');
+    if (allFacts) {
+      report.facts = allFacts;
       bytes = encode(Report, report);
-      this.storedFactsBehind = false;
     }
     const stored = packStoredReport(fromMs, toMs, bytes);
     history.reports.push(stored);
     for (const allocation of report.facts?.allocations ?? []) {
-      if (this.facts.allocations.has(allocation.id))
+      if (this.facts.known.allocations.has(allocation.id))
         history.indexEntries.push(...runningIndexEntries(allocation, node));
     }
 
-    const account = accountNode(node, sample, this.facts, toMs, policyAt(now.policies, toMs));
     const slots = slotsOf(fromMs, toMs);
     if (slots.length > 0) {
-      for (const [name, sums] of slotSums(account, toMs > now.maintenanceSinceMs)) {
+      for (const [name, sums] of slotSums(account, toMs > maintenanceSinceMs)) {
         for (const slotMs of slots) history.slots.add(slotMs, name, sums);
       }
     }
@@ -257,14 +280,4 @@ function decodeReport(bytes: Uint8Array, clockOffsetMs: number): Report {
   report.fromMs += clockOffsetMs;
   report.toMs += clockOffsetMs;
   return report;
-}
-
-function checkTimes({ fromMs, toMs }: Report, nowMs: number, oldestMs: number): void {
-  if (toMs > nowMs + LIMITS.reportAheadMs) {
-    throw invalid(`its time is more than ${formatDuration(LIMITS.reportAheadMs)} ahead of the aggregator's clock`);
-  }
-  if (fromMs < oldestMs) throw invalid('it is older than the late horizon (--late-horizon)');
-  if (toMs <= fromMs || toMs - fromMs > LIMITS.reportSpanMs) {
-    throw invalid(`its span must be longer than 0 and at most ${formatDuration(LIMITS.reportSpanMs)}`);
-  }
 }

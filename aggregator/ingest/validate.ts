@@ -2,6 +2,7 @@ import { invalid, quote } from '../../common/errors.js';
 import type {
   AllocationFacts,
   CgroupUsage,
+  DeviceFacts,
   DeviceSample,
   Facts,
   HostSample,
@@ -46,12 +47,32 @@ export function validateFacts({ host, scheduling, devices, allocations }: Facts)
   validateResources(scheduling?.schedulable);
   checkIds('devices', devices, LIMITS.devicesPerNode);
   checkIds('allocations', allocations, LIMITS.allocationsPerNode);
-  for (const device of devices) {
-    checkCount('slices of a device', device.slices, LIMITS.slicesPerDevice);
-    for (const part of [device, ...device.slices]) checkFields(part);
-    for (const { fraction } of device.slices) checkAmount('fraction', fraction, 1);
-  }
+  for (const device of devices) validateDeviceFacts(device);
   for (const allocation of allocations) validateAllocationFacts(allocation);
+}
+
+/** Those of some invalid facts that are valid by themselves. Later reports rely on them, and do not repeat them. */
+export function validPartOf({ host, scheduling, devices, allocations }: Facts): Facts {
+  const isValid = (part: Partial<Facts>): boolean => {
+    try {
+      validateFacts({ host: undefined, scheduling: undefined, devices: [], allocations: [], ...part });
+      return true;
+    } catch {
+      return false;
+    }
+  };
+  return {
+    host: isValid({ host }) ? host : undefined,
+    scheduling: isValid({ scheduling }) ? scheduling : undefined,
+    devices: devices.slice(0, LIMITS.devicesPerNode).filter((one) => isValid({ devices: [one] })),
+    allocations: allocations.slice(0, LIMITS.allocationsPerNode).filter((one) => isValid({ allocations: [one] })),
+  };
+}
+
+function validateDeviceFacts(device: DeviceFacts): void {
+  checkCount('slices of a device', device.slices, LIMITS.slicesPerDevice);
+  for (const part of [device, ...device.slices]) checkFields(part);
+  for (const { fraction } of device.slices) checkAmount('fraction', fraction, 1);
 }
 
 function validateAllocationFacts(allocation: AllocationFacts): void {

@@ -11,7 +11,8 @@ import { pack } from './packing.js';
 import { addInto, Tallies } from './tally.js';
 
 const START_MS = Date.UTC(2026, 0, 1, 23, 50);
-const NOW = { nowMs: START_MS + 86_400_000, lateHorizonMs: 4 * 86_400_000, policies: [], maintenanceSinceMs: Infinity };
+const NOW = { nowMs: START_MS + 86_400_000, oldestMs: 0, policies: [], isRepeatingTime: false };
+const STAYING = { leaving: false, maintenanceSinceMs: Infinity };
 const DEVICES = ['d0', 'd1'];
 
 const maybe = (max: number) => fc.option(fc.double({ min: 0, max, noNaN: true }), { nil: undefined });
@@ -66,7 +67,7 @@ function run(reports: Uint8Array[], steps: [from: number, to: number][]) {
   const result = { totals: new Tallies(), finished: [], state: undefined };
   for (const [step, [from, to]] of steps.entries()) {
     const batch = { epoch: `e${step}`, firstSequence: 1, reports: reports.slice(from, to), clockOffsetMs: 0 };
-    const { history } = new Session('p', 'n', 's', position).takeBatches([batch], false, NOW);
+    const { history } = new Session('p', 'n', 's', position).takeBatches([batch], STAYING, NOW);
     position.state = history.state;
     const compaction = compact({ ...input, reports: history.reports.map(({ member }) => member) }, [], 'all');
     result.totals.addAll(compaction.ledger.totals);

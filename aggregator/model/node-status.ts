@@ -1,3 +1,5 @@
+import { MAX_AHEAD_MS } from './clock.js';
+
 export type NodeStatus = 'ready' | 'late' | 'down';
 
 /** The oldest that a ready node's newest report can be: two missed reports, and some time to travel. */
@@ -6,5 +8,7 @@ export function readyForMs(intervalMs: number): number {
 }
 
 export function statusOf(ageMs: number, intervalMs: number): NodeStatus {
+  // A report from the future says nothing about the present.
+  if (ageMs < -2 * MAX_AHEAD_MS) return 'late';
   return ageMs <= readyForMs(intervalMs) ? 'ready' : ageMs <= 6 * intervalMs + 15_000 ? 'late' : 'down';
 }

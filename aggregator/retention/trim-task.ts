@@ -1,48 +1,32 @@
-import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
+import { MINUTE_MS } from '../../common/units.js';
 import type { Context, Task } from '../core/context.js';
-import type { AggregatorSettings } from '../core/settings/index.js';
 import { compact } from '../model/compact.js';
 import { type Shard, shardsOf } from '../store/key-layout.js';
 import type { Cutoffs } from '../store/retention.js';
+import { cutoffsOf } from './cutoffs.js';
 
 const TRIM_EVERY_MS = 5 * MINUTE_MS;
 
-export function cutoffsAt(settings: AggregatorSettings, nowMs: number): Cutoffs {
-  return {
-    // Slots outlive the late horizon, so that a late report finds the rest of its minute.
-    slotsMs: floorTo(nowMs - settings.lateHorizonMs - HOUR_MS, HOUR_MS),
-    rawMs: nowMs - settings.retainRawMs,
-    fiveMinuteMs: nowMs - settings.retainFiveMinuteMs,
-    hourlyMs: nowMs - settings.retainHourlyMs,
-    // Whole hours, because an hour's bucket is folded from its minutes.
-    poolMinuteMs: floorTo(nowMs - Math.max(settings.retainPoolMinuteMs, settings.lateHorizonMs + HOUR_MS), HOUR_MS),
-    poolHourlyMs: nowMs - settings.retainPoolHourlyMs,
-    jobsMs: nowMs - settings.retainJobsMs,
-    ledgerFineMs: floorTo(nowMs - settings.retainLedgerFineMs, DAY_MS),
-    ledgerMs: floorTo(nowMs - settings.retainLedgerMs, DAY_MS),
-  };
-}
-
 /** Drops what has outlived its retention. Harmless to repeat. */
 export function trimTask(context: Context): Task {
-  const { store, settings, now } = context;
+  const { store, now } = context;
   let trimmedMs = -Infinity;
   return {
     name: 'trim',
     intervalMs: 1000,
     async run(signal) {
       const nowMs = now();
-      if (nowMs - trimmedMs < TRIM_EVERY_MS) return;
-      const cutoffs = cutoffsAt(settings, nowMs);
+      if (Math.abs(nowMs - trimmedMs) < TRIM_EVERY_MS) return;
+      const cutoffs = cutoffsOf(context);
       await store.leases.withLease({ work: 'trim' }, async () => {
-        await store.events.trim('global', nowMs - settings.retainEventsMs);
+        await store.events.trim('global', cutoffs.eventsMs);
         for (const pool of (await store.pools.all()).values()) {
           await store.retention.trimBuckets(pool.name, cutoffs);
           await store.policies.trim(pool.name, cutoffs.poolMinuteMs);
           for (const shard of shardsOf(pool)) {
             signal.throwIfAborted();
             await store.retention.trimShard(shard, await store.compacted.nodes(shard), cutoffs);
-            await store.events.trim(shard, nowMs - settings.retainEventsMs);
+            await store.events.trim(shard, cutoffs.eventsMs);
             await clearAbsentNodes(context, shard, cutoffs);
           }
         }

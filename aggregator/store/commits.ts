@@ -18,6 +18,17 @@ export interface Cursor {
   sequence: number;
   /** When it last moved, so that it can expire. */
   movedMs: number;
+  /** The end of the epoch's first report, if that was counted. */
+  firstMs?: number;
+}
+
+export function parseCursor(text: string): Cursor {
+  const [sequence = 0, movedMs = 0, firstMs] = text.split(' ').map(Number);
+  return { sequence, movedMs, firstMs };
+}
+
+function formatCursor({ sequence, movedMs, firstMs }: Cursor): string {
+  return `${sequence} ${movedMs}${firstMs === undefined ? '' : ` ${firstMs}`}`;
 }
 
 /** Where a node stands in one pool. */
@@ -90,10 +101,7 @@ export class CommitStore {
       unknown,
       unknown,
     ];
-    const entries = epochs.map((epoch, at): [string, Cursor] => {
-      const [sequence = 0, movedMs = 0] = String(cursors[at]).split(' ').map(Number);
-      return [epoch.toString(), { sequence, movedMs }];
-    });
+    const entries = epochs.map((epoch, at): [string, Cursor] => [epoch.toString(), parseCursor(String(cursors[at]))]);
     return {
       cursors: new Map(entries),
       state: IngestState.decode(state ?? Buffer.alloc(0)),
@@ -122,10 +130,7 @@ export class CommitStore {
       transaction.write('HSET', nodeKey, ...fields);
       if (!history) continue;
 
-      const cursors = [...history.cursors].flatMap(([epoch, { sequence, movedMs }]) => [
-        epoch,
-        `${sequence} ${movedMs}`,
-      ]);
+      const cursors = [...history.cursors].flatMap(([epoch, cursor]) => [epoch, formatCursor(cursor)]);
       const reports = history.reports.flatMap((report) => [report.toMs, report.member]);
       const entries = history.indexEntries.flatMap((entry) => [0, entry]);
       transaction

@@ -30,11 +30,21 @@ export type EventDraft = { category: EventCategory } & Pick<Event, 'kind' | 'sev
 
 /** Stores a new event, or the end of an open one, and announces it on the scope's feed. */
 export function putEvent(transaction: Transaction, scope: EventScope, event: Event): void {
+  const bytes = rewriteEvent(transaction, scope, event);
+  transaction.write('XADD', feedKey(scope), 'MAXLEN', '~', FEED_LENGTH, '*', 'event', bytes);
+}
+
+/** Stores an event without announcing it, and gives its bytes. */
+export function rewriteEvent(transaction: Transaction, scope: EventScope, event: Event): Buffer {
   const bytes = encode(Event, event);
   transaction
     .write('HSET', bodiesKey(scope), event.id, bytes)
-    .write('ZADD', byEndKey(scope), event.endMs ?? '+inf', event.id)
-    .write('XADD', feedKey(scope), 'MAXLEN', '~', FEED_LENGTH, '*', 'event', bytes);
+    .write('ZADD', byEndKey(scope), event.endMs ?? '+inf', event.id);
+  return bytes;
+}
+
+export function removeEvent(transaction: Transaction, scope: EventScope, { id }: Event): void {
+  transaction.write('HDEL', bodiesKey(scope), id).write('ZREM', byEndKey(scope), id);
 }
 
 export function eventScopes(pools: readonly Sharded[]): EventScope[] {

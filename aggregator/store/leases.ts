@@ -4,6 +4,7 @@ import type { RedisClient } from './redis.js';
 import { Transaction } from './transaction.js';
 
 const LEASE_MS = 15_000;
+const LONGEST_LEASE_MS = 2 * LEASE_MS;
 
 /** The right to do one piece of background work, for a while. */
 export interface Lease {
@@ -71,7 +72,9 @@ export class Leases {
 
   private async swap(key: string, expected: string, token: string, forMs: number): Promise<boolean> {
     const transaction = new Transaction().write('SET', key, token, 'PX', Math.ceil(forMs));
-    transaction.expectValue(key, expected);
-    return (await transaction.run(this.redis, 'proceed')).length === 0;
+    if ((await transaction.expectValue(key, expected).run(this.redis, 'proceed')).length === 0) return true;
+    // Redis expires keys by its own clock. A lease taken while that was a year ahead would be held for a year.
+    if (expected === '') await this.redis.pexpire(key, Math.max(Math.ceil(forMs), LONGEST_LEASE_MS), 'LT');
+    return false;
   }
 }

@@ -61,6 +61,18 @@ export class PolicyStore {
     return stored ?? INITIAL;
   }
 
+  /** A change that a wrong clock dated after `cutMs` applies from now. Every later change would wait behind it. */
+  async redate(pool: string, nowMs: number, cutMs: number): Promise<void> {
+    await this.latest.update(pool, (current, transaction) => {
+      if (!current || current.effectiveMs <= cutMs) return current;
+      const policy: Policy = { effectiveMs: nowMs, busyPercent: current.busyPercent, groups: current.groups };
+      transaction
+        .write('ZREMRANGEBYSCORE', historyKey(pool), nowMs, '+inf')
+        .write('ZADD', historyKey(pool), nowMs, JSON.stringify(policy));
+      return { ...current, effectiveMs: nowMs };
+    });
+  }
+
   /** Drops the policies that had been replaced by `beforeMs`. */
   async trim(pool: string, beforeMs: number): Promise<void> {
     const inForce = (await this.history(pool)).findLast(({ effectiveMs }) => effectiveMs < beforeMs);

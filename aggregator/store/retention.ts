@@ -17,6 +17,7 @@ export interface Cutoffs {
   poolMinuteMs: number;
   poolHourlyMs: number;
   jobsMs: number;
+  eventsMs: number;
   ledgerFineMs: number;
   ledgerMs: number;
 }

@@ -109,6 +109,23 @@ export class SchedulerStore {
     return (await transaction.run(this.redis)).length === 0;
   }
 
+  /** Drops what a clock that was ahead has dated after a time. Newer records would be refused, or dated after it. */
+  async dropAfter(pool: string, nowMs: number, cutMs: number): Promise<void> {
+    const transaction = new Transaction();
+    for (const [scheduler, timeMs] of await this.times(pool)) {
+      if (timeMs <= cutMs) continue;
+      transaction
+        .expectField(schedulersKey(pool, 'times'), scheduler, String(timeMs))
+        .write('HSET', schedulersKey(pool, 'times'), scheduler, nowMs)
+        .write('HDEL', schedulersKey(pool, 'newest'), scheduler)
+        .write('HDEL', schedulersKey(pool, 'waiting'), scheduler);
+      for (const step of SCHEDULER_STEPS_SECONDS) {
+        transaction.write('ZREMRANGEBYSCORE', historyKey(pool, scheduler, step), `(${cutMs}`, '+inf');
+      }
+    }
+    await transaction.run(this.redis, 'proceed');
+  }
+
   /** Drops each step's history from before its cutoff, and the schedulers that have none left. */
   async trim(pool: string, cutoffsMs: Record<SchedulerStep, number>): Promise<void> {
     const transaction = new Transaction();

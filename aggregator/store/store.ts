@@ -5,10 +5,12 @@ import { readTextFile } from '../../common/text-file.js';
 import { ApiKeyStore } from './api-keys.js';
 import { BackupStore } from './backups.js';
 import { BucketStore } from './buckets.js';
+import { ClockRecordStore } from './clock-record.js';
 import { CommitStore } from './commits.js';
 import { CompactedStore } from './compacted.js';
 import { Directory } from './directory.js';
 import { EventStore } from './events.js';
+import { FutureStore } from './future.js';
 import { GrowthStore } from './growth.js';
 import { JoinTokenStore } from './join-tokens.js';
 import { globalKey } from './key-layout.js';
@@ -56,6 +58,8 @@ export interface Store {
   webhook: WebhookStore;
   backups: BackupStore;
   servers: Servers;
+  clockRecord: ClockRecordStore;
+  future: FutureStore;
   /** Rejects while Redis is away, or takes no writes. */
   ping(): Promise<void>;
   close(): Promise<void>;
@@ -109,6 +113,8 @@ export async function openStore(settings: Settings, log: Logger): Promise<Store>
     webhook: new WebhookStore(redis, events, leases),
     backups: new BackupStore(redis, pools),
     servers,
+    clockRecord: new ClockRecordStore(redis),
+    future: new FutureStore(redis, events),
     async ping() {
       await redis.get(FORMAT_KEY);
       if (writes.refusal) throw new PoolstatError('unavailable', writes.refusal);

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { Command } from 'commander';
 import { connectionSettings } from '../../common/connection.js';
 import { counted } from '../../common/formats/quantities.js';
+import { hostClock, setBack } from '../../common/host-clock.js';
 import { createLogger, type Logger } from '../../common/log.js';
 import { stopRequested } from '../../common/program.js';
 import { asText, optional, type SettingsOf } from '../../common/setting-types.js';
@@ -32,7 +33,7 @@ const flags = {
 async function setUp(settings: SettingsOf<typeof flags> & { dataDir: string }, log: Logger): Promise<void> {
   // A store that others may share must never see a wrong clock.
   const setBackMs = settings.redisUrl ? 0 : settings.historyMs + 10 * MINUTE_MS;
-  const aggregator = await startLocalAggregator(settings, log, () => Date.now() - setBackMs);
+  const aggregator = await startLocalAggregator(settings, log, setBack(hostClock('/proc'), setBackMs));
   await setUpDemoPool(aggregator.client, settings.pool).finally(() => aggregator.stop());
 }
 

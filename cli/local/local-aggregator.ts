@@ -5,6 +5,7 @@ import { aggregatorSettings } from '../../aggregator/core/settings/index.js';
 import { type Address, DEFAULT_GRPC_PORT, formatAddress, isLoopback } from '../../common/address.js';
 import { connectionSettings } from '../../common/connection.js';
 import { invalid } from '../../common/errors.js';
+import type { HostClock } from '../../common/host-clock.js';
 import { type Logger, logSettings } from '../../common/log.js';
 import type { SettingsOf } from '../../common/setting-types.js';
 import { defaultSettings } from '../../common/settings.js';
@@ -34,7 +35,7 @@ export interface LocalAggregator {
 export async function startLocalAggregator(
   settings: SettingsOf<typeof localSettings>,
   log: Logger,
-  now: () => number = Date.now,
+  clock?: HostClock,
 ): Promise<LocalAggregator> {
   for (const [flag, address] of Object.entries({
     'grpc-listen': settings.grpcListen,
@@ -51,7 +52,7 @@ export async function startLocalAggregator(
   const redisServer = settings.redisUrl
     ? undefined
     : await ensureRedisServer(settings.redisServer, (line) => process.stderr.write(`${line}\n`));
-  const aggregator = await startAggregator({ ...settings, redisServer, noAuth: true }, log, now);
+  const aggregator = await startAggregator({ ...settings, redisServer, noAuth: true }, log, clock);
   const { grpcAddress, httpAddress } = aggregator;
   const client = new Client({ ...defaultSettings(connectionSettings), address: grpcAddress, timeoutMs: MINUTE_MS });
   return {

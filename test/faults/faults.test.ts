@@ -2,7 +2,7 @@ import { beforeAll, describe, test } from '@jest/globals';
 import { condaProgram, installFromConda } from '../schedulers/systems/programs.js';
 import { startRedis } from '../support/redis.js';
 import { oneAggregator, twoAggregators } from './stories/aggregators.js';
-import { wrongClocks } from './stories/clocks.js';
+import { aggregatorClock, wrongClocks } from './stories/clocks.js';
 import { failingDisk } from './stories/disk.js';
 import { cluster, sentinel } from './stories/failover.js';
 import { badLinks, longOutage } from './stories/network.js';
@@ -16,7 +16,7 @@ import { SEED, type Story, within, type World } from './support/story.js';
 
 const TIMEOUT_MS = 1_800_000;
 const STORIES: Record<string, Story<{ fleet?: Fleet }>> = {
-  ...{ oneRedis, twoAggregators, cluster, oneAggregator, sentinel, realAgent },
+  ...{ aggregatorClock, oneRedis, twoAggregators, cluster, oneAggregator, sentinel, realAgent },
   ...{ replacedSpool, damagedSpool, failingDisk, wrongClocks, badLinks, longOutage },
 };
 /** POOLSTAT_TEST_STORIES=sentinel,cluster runs only those. */

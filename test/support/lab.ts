@@ -6,6 +6,7 @@ import { type AggregatorSettings, aggregatorSettings } from '../../aggregator/co
 import { shardsOf } from '../../aggregator/store/key-layout.js';
 import { formatAddress } from '../../common/address.js';
 import { connectionSettings } from '../../common/connection.js';
+import { type HostClock, simulatedClock } from '../../common/host-clock.js';
 import { createLogger } from '../../common/log.js';
 import { defaultSettings } from '../../common/settings.js';
 import { GIB, MINUTE_MS } from '../../common/units.js';
@@ -25,9 +26,9 @@ export function report(fromMs: number, toMs: number, parts: Parameters<typeof Re
 
 /**
  * A real aggregator in this process, on a real Redis and real sockets, whose clock stands still at `lab.nowMs` until
- * the test moves it. It has no keys unless `settings` says so.
+ * the test moves it. It has no keys unless `settings` says so. Give it a `host` for a clock that can jump.
  */
-export async function startLab(nowMs: number, settings: Partial<AggregatorSettings> = {}) {
+export async function startLab(nowMs: number, settings: Partial<AggregatorSettings> = {}, host?: HostClock) {
   const clock = { nowMs };
   const redisUrl = settings.redisUrl ?? (await startRedis()).url;
   const base = { ...defaultSettings(aggregatorSettings), grpcListen: ANY_PORT, httpListen: ANY_PORT, noAuth: true };
@@ -35,7 +36,7 @@ export async function startLab(nowMs: number, settings: Partial<AggregatorSettin
   const aggregator = await startAggregator(
     { ...base, dataDir: temporaryDir(), ...settings, redisUrl },
     log,
-    () => clock.nowMs,
+    host ?? simulatedClock(() => clock.nowMs),
   );
   onCleanup(() => aggregator.stop());
   const { store } = aggregator.context;

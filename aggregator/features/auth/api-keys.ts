@@ -106,9 +106,9 @@ export async function revokeKeysOfNode(
 }
 
 /** An admin.key's record stays, or the file would bring the revoked key back. */
-export async function forgetEndedKeys(keys: ApiKeyStore, nowMs: number): Promise<void> {
+export async function forgetEndedKeys({ store: { apiKeys: keys }, clock }: Context): Promise<void> {
   for (const { id, file, revoked, expiresMs = Infinity } of (await keys.all()).values()) {
-    if (!file && Math.min(revoked?.atMs ?? Infinity, expiresMs) < nowMs - KEEP_ENDED_MS) await keys.remove(id);
+    if (!file && Math.min(revoked?.atMs ?? Infinity, expiresMs) < clock.agoMs(KEEP_ENDED_MS)) await keys.remove(id);
   }
 }
 

@@ -32,7 +32,7 @@ export function authFeature(context: Context): Feature {
     name: 'trim-keys',
     intervalMs: 6 * HOUR_MS,
     async run() {
-      await forgetEndedKeys(store.apiKeys, now());
+      await forgetEndedKeys(context);
       await forgetExpiredJoinTokens(context);
     },
   };

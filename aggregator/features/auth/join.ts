@@ -70,10 +70,10 @@ export async function revokeJoinToken(context: Context, id: string, caller: Call
   await recordChange(context, caller.id, 'join-token-revoked', `join token ${id} was revoked`, { pools: [token.pool] });
 }
 
-export async function forgetExpiredJoinTokens({ store, now }: Context): Promise<void> {
+export async function forgetExpiredJoinTokens({ store, clock }: Context): Promise<void> {
   const tokens = store.joinTokens;
   for (const { id, expiresMs } of (await tokens.all()).values()) {
-    if (expiresMs < now() - KEEP_EXPIRED_MS) await tokens.remove(id);
+    if (expiresMs < clock.agoMs(KEEP_EXPIRED_MS)) await tokens.remove(id);
   }
 }
 

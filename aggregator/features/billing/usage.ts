@@ -12,7 +12,7 @@ import { compact } from '../../model/compact.js';
 import type { LedgerKey } from '../../model/ledger/ledger-sums.js';
 import { checkPrice, priceAt, type StoredPrice, toDate } from '../../model/prices.js';
 import { addInto, addRow, type Tally } from '../../model/tally.js';
-import { cutoffsAt } from '../../retention/trim-task.js';
+import { cutoffsOf } from '../../retention/cutoffs.js';
 import { type Shard, shardsOf } from '../../store/key-layout.js';
 import { matchesFilters } from '../allocations/allocations.js';
 import { coverageOf } from '../nodes/coverage.js';
@@ -30,7 +30,7 @@ export async function getUsage(
   const nowMs = context.now();
   const by = oneOf('by', request.by || 'owner', DIMENSIONS);
   const dayOf = dayNamer(request.timeZone || 'UTC');
-  const { ledgerFineMs } = cutoffsAt(settings, nowMs);
+  const { ledgerFineMs } = cutoffsOf(context);
   const zoned = by === 'day' && !['', 'UTC'].includes(request.timeZone);
   const asked = rangeOf(request, nowMs, 30 * DAY_MS);
   const plan = planUsage(asked, nowMs, ledgerFineMs, zoned);

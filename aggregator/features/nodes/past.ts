@@ -7,7 +7,7 @@ import { statisticsAt } from '../../model/buckets/statistics.js';
 import { BLOCK_REPORTS, decodeBlock, type Entity } from '../../model/history/block.js';
 import { type Column, fromSteps } from '../../model/history/columns.js';
 import { decodePoints, pointsOf, TIERS } from '../../model/history/tiers.js';
-import { cutoffsAt } from '../../retention/trim-task.js';
+import { cutoffsOf } from '../../retention/cutoffs.js';
 import { shardOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { compactNode } from './compact-node.js';
@@ -18,8 +18,8 @@ export type Resolution = 'raw' | (typeof TIERS)[number]['name'];
 const LONGEST_RANGE_MS = { raw: 6 * HOUR_MS, '5m': 7 * 24 * HOUR_MS };
 
 /** The finest that is still kept for the range and does not give too many points. */
-export function resolutionFor({ settings, now }: Context, { sinceMs, untilMs }: Range): Resolution {
-  const cutoffs = cutoffsAt(settings, now());
+export function resolutionFor(context: Context, { sinceMs, untilMs }: Range): Resolution {
+  const cutoffs = cutoffsOf(context);
   if (sinceMs >= cutoffs.rawMs && untilMs - sinceMs <= LONGEST_RANGE_MS.raw) return 'raw';
   return sinceMs >= cutoffs.fiveMinuteMs && untilMs - sinceMs <= LONGEST_RANGE_MS['5m'] ? '5m' : '1h';
 }

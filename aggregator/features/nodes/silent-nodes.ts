@@ -3,7 +3,7 @@ import type { Context, Task } from '../../core/context.js';
 import type { EventDraft } from '../../store/events.js';
 import { silentNodes } from './coverage.js';
 
-/** After this aggregator or Redis was away, agents need a moment to reconnect, and that silence is not theirs. */
+/** After this aggregator or Redis was away, or its clock in doubt, agents need a moment to reconnect, and that silence is not theirs. */
 const RECONNECT_GRACE_MS = 15 * SECOND_MS;
 
 /** Keeps an event open for each active node that is down. */
@@ -16,6 +16,7 @@ export function silentNodesTask(context: Context): Task {
       if (context.store.writes.unheardMs() !== undefined) return;
       const sinceMs = servingSinceMs ?? context.now();
       servingSinceMs = undefined;
+      if (context.clock.isInDoubt()) return;
       const pools = await context.store.pools.all();
       for (const pool of context.now() - sinceMs < RECONNECT_GRACE_MS ? [] : pools.values()) {
         const down = new Map<string, EventDraft>();

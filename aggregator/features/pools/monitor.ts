@@ -17,7 +17,7 @@ import { CAPACITY_METRICS, GROUP_METRICS, type Metric, MONITOR_METRICS } from '.
 import { GROUP_ROW_PREFIX, POOL_ROW } from '../../model/buckets/slot-sums.js';
 import { type Statistics, statisticsAt } from '../../model/buckets/statistics.js';
 import { DEFAULT_GROUP } from '../../model/policy.js';
-import { cutoffsAt } from '../../retention/trim-task.js';
+import { cutoffsOf } from '../../retention/cutoffs.js';
 import { PERIODS_SECONDS } from '../../store/buckets.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { coverageOf } from '../nodes/coverage.js';
@@ -92,10 +92,10 @@ export async function getPoolHistory(
   request: GetPoolHistoryRequest,
   { caller }: Call,
 ): Promise<GetPoolHistoryResponse> {
-  const { store, settings, now } = context;
+  const { store, now } = context;
   const pool = await onePool(context, caller, request.pool);
   const { sinceMs, untilMs } = rangeOf(request, now(), HOUR_MS);
-  const hasMinutes = sinceMs >= cutoffsAt(settings, now()).poolMinuteMs;
+  const hasMinutes = sinceMs >= cutoffsOf(context).poolMinuteMs;
   const period =
     PERIODS_SECONDS.find((seconds) => hasMinutes && untilMs - sinceMs <= (MAX_POINTS + 1) * seconds * 1000) ?? 3600;
   const buckets = await store.buckets.read(pool.name, 'capacity', period, floorTo(sinceMs, period * 1000), untilMs);

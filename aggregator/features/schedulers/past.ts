@@ -9,8 +9,8 @@ import { fromRows, type Stretch, toRows } from './rows.js';
 const MAX_POINTS = 400;
 
 /** For each step of history, the time before which it goes. */
-export function cutoffsOf({ settings, now }: Context): Record<SchedulerStep, number> {
-  const cutoff = (retainMs: number): number => floorTo(now() - retainMs, HOUR_MS);
+export function stepCutoffsOf({ settings, clock }: Context): Record<SchedulerStep, number> {
+  const cutoff = (retainMs: number): number => floorTo(clock.agoMs(retainMs), HOUR_MS);
   return {
     60: cutoff(settings.retainSchedulerMinuteMs),
     300: cutoff(settings.retainFiveMinuteMs),
@@ -20,7 +20,7 @@ export function cutoffsOf({ settings, now }: Context): Record<SchedulerStep, num
 
 /** What some records of one scheduler, oldest first, add to its history. */
 export function updateOf(context: Context, records: SchedulerRecord[]): SchedulerUpdate {
-  const cutoffsMs = cutoffsOf(context);
+  const cutoffsMs = stepCutoffsOf(context);
   const history = new Map(SCHEDULER_STEPS_SECONDS.map((step) => [step, new Tallies()]));
   for (const record of records) {
     const rows = toRows(record);
@@ -41,7 +41,7 @@ export interface Window extends Range {
 }
 
 export function windowOf(context: Context, range: Range, schedulers: SchedulerRecord[]): Window {
-  const cutoffsMs = cutoffsOf(context);
+  const cutoffsMs = stepCutoffsOf(context);
   const finestMs = Math.max((range.untilMs - range.sinceMs) / MAX_POINTS, ...schedulers.map((one) => one.intervalMs));
   const stored =
     SCHEDULER_STEPS_SECONDS.find((step) => step * SECOND_MS >= finestMs && range.sinceMs >= cutoffsMs[step]) ?? 3600;

@@ -15,7 +15,7 @@ import { checkSchedulerName, MAX_SOURCES } from '../../model/schedulers.js';
 import { DEFAULT_POOL } from '../../store/pools.js';
 import { MEASURES } from './latency.js';
 import * as limits from './limits.js';
-import { cutoffsOf, updateOf } from './past.js';
+import { stepCutoffsOf, updateOf } from './past.js';
 
 const MAX_RECORDS = 1000;
 const MAX_AHEAD_MS = 5 * MINUTE_MS;
@@ -113,7 +113,7 @@ export async function pushSchedulerRecords(
   if (!seesPool(caller, pool)) throw new PoolstatError('denied', `key ${caller.id} is limited to other pools`);
   if (caller.node) throw new PoolstatError('denied', `key ${caller.id} may report for node ${caller.node} only`);
   checkLength('records', records, MAX_RECORDS);
-  const oldestMs = Math.min(...Object.values(cutoffsOf(context)));
+  const oldestMs = Math.min(...Object.values(stepCutoffsOf(context)));
   records.forEach((record, at) => {
     try {
       checkRecord(record, oldestMs, context.now());

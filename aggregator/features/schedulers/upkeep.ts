@@ -3,7 +3,7 @@ import type { SchedulerRecord } from '../../../proto/generated/poolstat/v1/sched
 import type { Context, Task } from '../../core/context.js';
 import type { EventDraft } from '../../store/events.js';
 import { isStale, schedulersOf } from './current.js';
-import { cutoffsOf } from './past.js';
+import { stepCutoffsOf } from './past.js';
 
 const TRIM_EVERY_MS = 5 * MINUTE_MS;
 
@@ -45,8 +45,8 @@ export function upkeepTask(context: Context): Task {
         ),
       );
       await store.events.reconcile('scheduler', new Map(conditions.flat()), nowMs);
-      if (nowMs - trimmedMs < TRIM_EVERY_MS) return;
-      for (const pool of (await store.pools.all()).keys()) await store.schedulers.trim(pool, cutoffsOf(context));
+      if (Math.abs(nowMs - trimmedMs) < TRIM_EVERY_MS) return;
+      for (const pool of (await store.pools.all()).keys()) await store.schedulers.trim(pool, stepCutoffsOf(context));
       trimmedMs = nowMs;
     },
   };

@@ -10,6 +10,7 @@ import type { ServerInfo } from '../../store/server-info.js';
 import { eventsIn } from '../events/events.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { currentNodes } from '../nodes/current.js';
+import { clockConcerns } from './clock-concerns.js';
 import type { GrowthMeter } from './growth-meter.js';
 import { type NodeShape, projectPoolBytes } from './projection.js';
 import { remedyFor, storeConcerns } from './store-health.js';
@@ -26,6 +27,7 @@ export async function getStatus(context: Context, { caller }: Call, meter: Growt
   const named = { silent: [] as string[], unheard: [] as string[], behind: [] as string[], troubled: [] as string[] };
   const { refusal } = context.store.writes;
   const wereUnheard = context.store.writes.unheardMs() !== undefined;
+  const skewsSeconds: number[] = [];
   let projectedBytes = 0;
   for (const pool of pools) {
     const shapes: NodeShape[] = [];
@@ -48,6 +50,7 @@ export async function getStatus(context: Context, { caller }: Call, meter: Growt
       agents.backlogReports += backlogReports;
       if (skew !== undefined && Math.abs(skew) >= Math.abs(agents.worstClockSkewSeconds ?? 0))
         agents.worstClockSkewSeconds = skew;
+      if (skew !== undefined) skewsSeconds.push(skew);
       if (backlogReports > USUAL_BACKLOG_REPORTS) named.behind.push(record.name);
       if (sample.problems.length > 0) named.troubled.push(record.name);
     }
@@ -62,6 +65,7 @@ export async function getStatus(context: Context, { caller }: Call, meter: Growt
   const coverage = await coverageOf(context, pools);
   const shed = await context.store.shedding.recent();
   const concerns = [
+    ...clockConcerns(context.clock, skewsSeconds),
     ...(refusal ? [refusal] : about(named.unheard, 'reconnecting, now that Redis takes writes again')),
     ...(coverage.nodesExpected === 0 ? ['no node is reporting yet'] : []),
     ...about(named.silent, 'not reporting'),

@@ -61,6 +61,13 @@ export function pointsOf({ open, closed }: TierState): TierPoint[] {
   return [...decodePoints(Buffer.concat(closed)), ...(open ? [open] : [])];
 }
 
+/** A tier as it was at `lastMs`, given its stored chunks from that time's point on. */
+export function rewindTier(state: TierState, chunks: Buffer[], lastMs: number): TierState {
+  const points = [...chunks.flatMap(decodePoints), ...pointsOf(state)].filter(({ timeMs }) => timeMs < lastMs);
+  const open = points.pop();
+  return { open, closed: points.map(encodePoint) };
+}
+
 const COUNT_ORDER = 3;
 const MINIMUM_ORDER = 11;
 const RANGE_ORDER = 5;
