@@ -22,7 +22,7 @@ import {
 } from '../format.js';
 import { HoursBar } from '../parts/bars.js';
 import { EventTable, marksOf } from '../parts/events.js';
-import { Icon, Status } from '../parts/icons.js';
+import { Icon, JobStatus, Status } from '../parts/icons.js';
 import { Empty, Facts, Loaded, Page, Panel, Stat, Stats } from '../parts/layout.js';
 import { NodeLink } from '../parts/links.js';
 import { Notes } from '../parts/notes.js';
@@ -44,7 +44,7 @@ const NODE_COLUMN: Column<{ node: string }> = {
 const ALLOCATION_COLUMNS: Column<AllocationRecord>[] = [
   { title: 'Name', value: ({ name, id }) => name || id },
   NODE_COLUMN,
-  { title: 'State', value: ({ state }) => state, show: ({ state }) => <Status word={state} /> },
+  { title: 'State', value: ({ state }) => state, show: (one) => <JobStatus job={one} /> },
   { title: 'Started', value: ({ startMs }) => startMs, show: ({ startMs }) => showTime(startMs) },
   numberColumn<AllocationRecord>('Ran for', ranForMs, showDuration),
   numberColumn('Reserved', (one) => one.reserved?.cpuCores, showNumber, 'CPU cores'),
@@ -216,7 +216,7 @@ export function JobPage({ subject, range }: View): JSX.Element {
     <Page
       title={job?.name || subject}
       parent={{ label: 'Jobs', href: href('jobs') }}
-      beside={job && <Status word={job.state} />}
+      beside={job && <JobStatus job={job} />}
       coverage={coverage}
     >
       <Loaded query={query}>{(answer) => <JobPanels answer={answer} range={range} />}</Loaded>

@@ -7,7 +7,7 @@ import { MAX_PAGE_SIZE } from '../data/api.js';
 import { counted, showDuration, showHours, showTime, showWhole } from '../format.js';
 import { HoursBar } from '../parts/bars.js';
 import { Search, searched, Segments, valuesOf } from '../parts/controls.js';
-import { Status } from '../parts/icons.js';
+import { JobStatus } from '../parts/icons.js';
 import { Empty, Loaded, Page, Panel } from '../parts/layout.js';
 import { JobLink, NodeLink } from '../parts/links.js';
 import { Notes } from '../parts/notes.js';
@@ -26,7 +26,7 @@ export function ranForMs({ ranSeconds }: Pick<Job, 'ranSeconds'>): number | unde
 
 const COLUMNS: Column<Job>[] = [
   { title: 'Job', value: ({ name, id }) => name || id, show: (job) => <JobLink job={job} /> },
-  { title: 'State', value: ({ state }) => state, show: ({ state }) => <Status word={state} /> },
+  { title: 'State', value: ({ state }) => state, show: (job) => <JobStatus job={job} /> },
   { title: 'Owner', value: ({ owner }) => owner },
   { title: 'Group', value: ({ group }) => group, omit: 'on-phones' },
   {

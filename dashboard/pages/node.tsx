@@ -112,7 +112,11 @@ const ALLOCATION_COLUMNS: Column<Allocation>[] = [
   {
     title: 'Name',
     value: ({ name, id }) => name || id,
-    show: (one) => <JobLink job={{ ...one, id: one.jobId || one.id }} />,
+    show: (one) => (
+      <>
+        <JobLink job={{ ...one, id: one.jobId || one.id }} /> {one.suspended && <Status word="suspended" tone="info" />}
+      </>
+    ),
   },
   { title: 'Owner', value: ({ owner }) => owner },
   { title: 'Group', value: ({ group }) => group, omit: 'on-phones' },
@@ -132,12 +136,16 @@ const ALLOCATION_COLUMNS: Column<Allocation>[] = [
 
 function Troubles({ data: { node, devices, problems } }: { data: NodeData }): JSX.Element | null {
   const { status, state, stateReason, lastReportMs, unmeasuredAllocationCount: unmeasured } = node!;
+  const { unschedulableReason, unschedulableMessage } = node!;
   const silence =
     lastReportMs === undefined ? 'It has never reported' : `Its last report was at ${showTime(lastReportMs)}`;
   const lines = [
     ...(state === 'active'
       ? []
       : [['info', `An operator set this node to ${state}${stateReason && `: ${stateReason}`}.`] as const]),
+    ...(unschedulableMessage
+      ? [['info', `Its scheduler gives it no new work (${unschedulableReason}): ${unschedulableMessage}`] as const]
+      : []),
     ...(status === 'ready'
       ? []
       : [

@@ -39,3 +39,8 @@ export function Status({ word, tone }: { word: string; tone?: Tone }): JSX.Eleme
     </span>
   );
 }
+
+/** A suspended job has not ended, so its state is still "running". */
+export function JobStatus({ job }: { job: { state: string; suspended?: boolean | undefined } }): JSX.Element {
+  return job.suspended ? <Status word="suspended" tone="info" /> : <Status word={job.state} />;
+}

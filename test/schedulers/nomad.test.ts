@@ -106,7 +106,11 @@ inBox(import.meta.url, [installNomad, installDocker], () => {
     await eventually(async () => {
       const { of, problems } = await read();
       expect(problems).toEqual([
-        { source: 'nomad', message: expect.stringMatching(/1 of this node's allocations: the token hides/) },
+        {
+          source: 'nomad',
+          message: expect.stringMatching(/1 of this node's allocations: the token hides/),
+          subjects: { allocationIds: [pinned.ID], deviceIds: [] },
+        },
       ]);
       expect(of(pinned.ID)).toMatchObject({
         name: '',
@@ -191,10 +195,19 @@ inBox(import.meta.url, [installNomad, installDocker], () => {
   test('an ineligible node is cordoned, and a drained one is empty', async () => {
     await nomad.cli(['node', 'eligibility', '-disable', '-self']);
     await eventually(async () => expect((await ours.nextNode()).node.unschedulableReason).toBe('cordoned'));
-    await nomad.cli(['node', 'drain', '-enable', '-self', '-force', '-yes', '-detach']);
+    await nomad.cli(['node', 'drain', '-enable', '-self', '-force', '-yes', '-detach', '-m', 'new fans']);
     await eventually(async () =>
-      expect((await ours.nextNode()).node).toMatchObject({ unschedulableReason: 'drained', allocationCount: 0 }),
+      expect((await ours.nextNode()).node).toMatchObject({
+        unschedulableReason: 'drained',
+        unschedulableMessage: 'new fans',
+        allocationCount: 0,
+      }),
     );
+    const { events } = JSON.parse(await ours.poolstat('events', '--category', 'node', '--format', 'json'));
+    expect(events.map(({ kind, endMs }) => [kind, Boolean(endMs)])).toEqual([
+      ['node-drained', false],
+      ['node-cordoned', true],
+    ]);
   });
 
   test("mutual TLS works with the variables of Nomad's own command", async () => {

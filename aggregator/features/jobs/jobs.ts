@@ -48,6 +48,7 @@ class JobSummary {
   private readonly devices = new Set<string>();
   private readonly states = new Set<string>();
   private allocationCount = 0;
+  private suspended = false;
   private startMs = Infinity;
   /** The names of the allocation seen last. */
   private latest:
@@ -60,6 +61,7 @@ class JobSummary {
     this.nodes.add(node);
     for (const { id } of ledger.devices) this.devices.add(`${node} ${id}`);
     this.states.add(state);
+    this.suspended ||= state === 'running' && ledger.suspended === true;
     this.allocationCount++;
     this.startMs = Math.min(this.startMs, ledger.startMs);
     if (endMs > (this.latest?.endMs ?? 0)) {
@@ -86,6 +88,7 @@ class JobSummary {
     return {
       ...this.latest!,
       state,
+      suspended: this.suspended || undefined,
       startMs,
       endMs,
       ranSeconds: ranSecondsOf(state, startMs, this.latest!.endMs),

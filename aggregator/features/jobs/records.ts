@@ -113,6 +113,7 @@ export function toAllocationRecord({ pool, state, ledger }: RecordedAllocation):
   return {
     ...{ id, node, pool, runtime, name, namespace, jobId, jobName, owner, group, queue, state, startMs },
     endMs: state === 'running' ? undefined : ledger.endMs,
+    suspended: (state === 'running' && ledger.suspended) || undefined,
     ranSeconds: ranSecondsOf(state, startMs, ledger.endMs),
     reserved: { cpuCores: ledger.reservedCores, memoryBytes: ledger.reservedBytes },
     peakCpuCores: ledger.peakMillicores && ledger.peakMillicores / 1000,

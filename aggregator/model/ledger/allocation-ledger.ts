@@ -42,6 +42,7 @@ export interface AllocationLedger {
   endMs: number;
   reservedCores?: number;
   reservedBytes?: number;
+  suspended?: boolean;
   peakMillicores?: number;
   peakMib?: number;
   sums: number[];
@@ -61,7 +62,10 @@ export function openLedger(node: string, { facts, group }: Holder, startMs: numb
 /** Takes in a holder's facts, and gives the search terms that are new. */
 export function rename(ledger: AllocationLedger, { facts, group, reservedCores }: Holder): string[] {
   const { runtime, name, namespace, jobId, jobName, owner, queue } = facts;
-  Object.assign(ledger, { runtime, name, namespace, jobId, jobName, owner, queue, group, reservedCores });
+  Object.assign(ledger, { runtime, name, namespace, jobId, jobName, owner, queue, group });
+  ledger.suspended = facts.suspended;
+  // It is charged for no cores meanwhile, but its record keeps those that it runs on.
+  if (!facts.suspended) ledger.reservedCores = reservedCores;
   ledger.reservedBytes = facts.reserved?.memoryBytes;
   const added = termsOf(facts).filter((term) => !ledger.terms.includes(term));
   ledger.terms.push(...added);

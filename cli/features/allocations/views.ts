@@ -57,9 +57,11 @@ export function identityFacts(row: Identity): [string, string][] {
   ];
 }
 
+const nameOf = ({ name, suspended }: Allocation): string => (suspended ? `${name} (suspended)` : name);
+
 export function allocationColumns(zone: Zone): Column<Allocation>[] {
   return [
-    ...identityColumns<Allocation>(),
+    ...identityColumns<Allocation>().map((column) => (column.name === 'name' ? { ...column, text: nameOf } : column)),
     ...partColumns<Allocation>(
       'CORES USED/RSVD',
       ['usedCpuCores', (row) => row.used?.cpuCores],
@@ -126,7 +128,9 @@ export function describeAllocation(allocation: Allocation, zone: Zone): string {
       [
         'State',
         nodeStatus === 'ready'
-          ? 'running'
+          ? allocation.suspended
+            ? 'suspended'
+            : 'running'
           : `unknown: its node is ${nodeStatus}, last heard at ${formatTime(lastReportMs, zone)}`,
       ],
       ['Started', startedMs && formatTime(startedMs, zone)],

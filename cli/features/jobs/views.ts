@@ -65,10 +65,13 @@ export function totalsSection(totals: LedgerTotals | undefined): string {
 
 interface Span {
   state: string;
+  suspended?: boolean | undefined;
   startMs: number;
   endMs?: number | undefined;
   ranSeconds?: number | undefined;
 }
+
+const stateOf = ({ state, suspended }: Span): string => (suspended ? 'suspended' : state);
 
 function durationOf({ ranSeconds }: Span): string {
   return shown(ranSeconds, showSeconds);
@@ -76,7 +79,7 @@ function durationOf({ ranSeconds }: Span): string {
 
 export function spanColumns<Row extends Span>(zone: Zone): Column<Row>[] {
   return [
-    statusColumn('STATE', 'state', (row) => row.state),
+    { ...statusColumn<Row>('STATE', 'state', (row) => row.state), text: stateOf },
     timeColumn('START', 'start', (row) => row.startMs, zone),
     timeColumn(undefined, 'end', (row) => row.endMs, zone),
     { title: 'RAN FOR', value: durationOf },
@@ -85,7 +88,7 @@ export function spanColumns<Row extends Span>(zone: Zone): Column<Row>[] {
 
 export function spanFacts(span: Span, zone: Zone): [string, string | undefined][] {
   return [
-    ['State', span.state],
+    ['State', stateOf(span)],
     ['Start', formatTime(span.startMs, zone)],
     ['End', span.endMs === undefined ? '' : formatTime(span.endMs, zone)],
     ['Ran For', durationOf(span)],

@@ -129,6 +129,7 @@ export function describeNode(response: GetNodeResponse, zone: Zone): string {
       ['Pool', node.pool],
       ['Status', describeStatus(node)],
       ['Reason', node.stateReason],
+      ['Scheduler Says', node.unschedulableMessage],
       ['Last Report', lastReportMs && `${formatTime(lastReportMs, zone)} (${shown(ageSeconds, showSeconds)} ago)`],
       ['Agent', `${node.agentVersion}, every ${showSeconds(node.intervalSeconds)}`],
       [
