@@ -1,11 +1,21 @@
-import type { Vendor } from '../../common/vendors.js';
 import type { DeviceFacts, DeviceReservation, SliceFacts } from '../../proto/generated/poolstat/v1/report.js';
+import { type Target, targetsOf } from './device-ids.js';
 
-/** A device as a runtime names it. */
+/** A device as a runtime names it. With no amount, the whole of it is claimed. */
 export interface DeviceClaim {
   id: string;
-  /** The part of it that is claimed, where it is shared out by time. */
+  /** The part of its time or its cores that is claimed. */
   share?: number;
+  /** The same, from a layer that counts in parts of all the vendor's devices on the host together. */
+  shareOfHost?: number;
+  /** The claim is as large as its part of the memory or its `share`, whichever is larger. */
+  memoryBytes?: number;
+  /** How many allocations have this one grant between them, in even parts. */
+  sharedBy?: number;
+  /** The claim is on one of the device's slices with this profile, such as "1g.10gb", or one that begins so. */
+  profile?: string;
+  /** What stands in for it while the host lists no such device or slice. */
+  otherwise?: DeviceClaim;
   /** Set when `id` is only our best guess at the device: what was missing, such as "gres.conf was not found". */
   guess?: string;
   /**
@@ -13,80 +23,73 @@ export interface DeviceClaim {
    * Shares are cut down to fit in any case; without this, that is also reported as a disagreement.
    */
   mayOverlap?: boolean;
+  /** It holds only what the other grants leave of the device. */
+  givesWay?: boolean;
+}
+
+/** Parts of a whole device, from 0 to 1. */
+interface Stake extends Pick<DeviceClaim, 'guess' | 'mayOverlap' | 'givesWay'> {
+  compute: number;
+  memory: number;
 }
 
 /** Kept beside the reservations, as it is no part of a report. */
-const overlapping = new WeakSet<DeviceReservation>();
+const stakes = new WeakMap<DeviceReservation, Stake>();
 
 /** Layers round a share up to a whole percent or MiB, so a full device can come to a little more than 1. */
 const ROUNDED_SHARES = 0.02;
+/** Rounding is why ten tenths need not make exactly 1. */
+const FLOAT_ERROR = 1e-9;
 
-interface Target {
-  device: DeviceFacts;
-  slice?: SliceFacts;
+function sizeOf({ device, slice }: Target): number {
+  return slice ? (slice.fraction ?? 1 / device.slices.length) : 1;
 }
 
-type Find = (devices: Record<Vendor, DeviceFacts[]>, ...parts: string[]) => (Target | undefined)[];
+function slicesWithProfile(device: DeviceFacts, profile: string): SliceFacts[] {
+  const plain = (text: string): string => text.replace(/[^a-z0-9]/g, '');
+  const alike = device.slices.filter((slice) => plain(slice.profile).startsWith(plain(profile)));
+  const same = alike.filter((slice) => plain(slice.profile) === plain(profile));
+  return same.length > 0 ? same : alike;
+}
 
-const whole = (device: DeviceFacts | undefined): Target | undefined => device && { device };
-const slicesOf = (device: DeviceFacts | undefined): Target[] =>
-  device?.slices.map((slice) => ({ device, slice })) ?? [];
-const byMinor = (gpus: DeviceFacts[], minor: string): DeviceFacts | undefined =>
-  gpus.find((gpu) => (gpu.minorNumber ?? gpu.index) === Number(minor));
-const byIndex = (gpus: DeviceFacts[], index: string): DeviceFacts | undefined =>
-  gpus.find((gpu, position) => (gpu.index ?? position) === Number(index));
-/** Most drivers do not print the physical id. On a host it is then the logical one. */
-const byPhysicalId = (npus: DeviceFacts[], id: string): DeviceFacts | undefined =>
-  npus.find((npu, position) => (npu.physicalId ?? npu.logicalId ?? npu.index ?? position) === Number(id));
-const vnpu = (npus: DeviceFacts[], id: string): Target | undefined =>
-  npus.flatMap(slicesOf).find(({ slice }) => /\d+$/.exec(slice!.id)?.[0] === id);
-
-/** Every spelling but our own ids. Those that begin with a vendor and a colon are made by our runtimes. */
-const SPELLINGS: [RegExp, Find][] = [
-  [/^nvidia:all$/, ({ nvidia }) => nvidia.map(whole)],
-  [/^nvidia:(\d+)$/, ({ nvidia }, index) => [whole(byIndex(nvidia, index))]],
-  [/^nvidia:(\d+):(\d+)$/, ({ nvidia }, index, slice) => [slicesOf(byIndex(nvidia, index))[Number(slice)]]],
-  [/^(?:\/dev\/nvidia|nvidia|gpu-)(\d+)$/, ({ nvidia }, minor) => [whole(byMinor(nvidia, minor))]],
-  [
-    /^nvidia(\d+)\/gi(\d+)$/,
-    ({ nvidia }, minor, gi) =>
-      slicesOf(byMinor(nvidia, minor)).filter(({ slice }) => slice!.gpuInstanceId === Number(gi)),
-  ],
-  [
-    /^MIG-(GPU-[\w-]+)\/(\d+)\/(\d+)$/,
-    ({ nvidia }, uuid, gi, ci) =>
-      slicesOf(nvidia.find(({ id }) => id === uuid)).filter(
-        ({ slice }) => slice!.gpuInstanceId === Number(gi) && (slice!.computeInstanceId ?? 0) === Number(ci),
-      ),
-  ],
-  [/^(?:\/dev\/davinci|Ascend\w+-|npu-)(\d+)$/, ({ ascend }, id) => [whole(byPhysicalId(ascend, id))]],
-  [/^(?:\/dev\/vdavinci|Ascend\w+-[\w.]+-)(\d+)(?:-\d+)?$/, ({ ascend }, id) => [vnpu(ascend, id)]],
-  // Slurm numbers MIG instances in place of their card.
-  [
-    /^gres:(gpu|npu):(\d+)$/,
-    ({ nvidia, ascend }, kind, index) => {
-      const cards = kind === 'gpu' && nvidia.length > 0 ? nvidia : ascend;
-      const units = cards.flatMap((device) =>
-        cards === nvidia && device.slices.length > 0 ? slicesOf(device) : { device },
-      );
-      return [units[Number(index)]];
-    },
-  ],
-];
-
-function targetsOf(id: string, devices: readonly DeviceFacts[]): Target[] {
-  for (const device of devices) {
-    if (device.id === id) return [{ device }];
-    const slice = device.slices.find((candidate) => candidate.id === id);
-    if (slice) return [{ device, slice }];
+function stakeIn(target: Target, claim: DeviceClaim, devices: readonly DeviceFacts[]): Stake {
+  const { shareOfHost, memoryBytes, mayOverlap, givesWay } = claim;
+  const size = sizeOf(target) / (claim.sharedBy ?? 1);
+  const guess = claim.guess ?? target.guess;
+  const peers = devices.filter(({ vendor }) => vendor === target.device.vendor);
+  const share = shareOfHost === undefined ? claim.share : shareOfHost * peers.length;
+  const totalBytes = (target.slice ?? target.device).memoryTotalBytes;
+  if (memoryBytes && totalBytes) {
+    return { compute: size * (share ?? 0), memory: (size * memoryBytes) / totalBytes, guess, mayOverlap, givesWay };
   }
-  const of = (vendor: string): DeviceFacts[] => devices.filter((device) => device.vendor === vendor);
-  for (const [spelling, find] of SPELLINGS) {
-    const parts = spelling.exec(id)?.slice(1);
-    if (parts)
-      return find({ nvidia: of('nvidia'), ascend: of('ascend') }, ...parts).filter((found) => found !== undefined);
-  }
-  return [];
+  const compute = size * (share ?? 1);
+  if (!memoryBytes) return { compute, memory: compute, guess, mayOverlap, givesWay };
+  const unsized = 'the grant is an amount of memory, and the size of the device is unknown';
+  return { compute, memory: 0, guess: guess ?? unsized, mayOverlap: true, givesWay };
+}
+
+function place(claim: DeviceClaim, devices: readonly DeviceFacts[]): { target: Target; stake: Stake }[] {
+  const placed = targetsOf(claim.id, devices).flatMap((named) => {
+    if (claim.profile === undefined) return { target: named, stake: stakeIn(named, claim, devices) };
+    const [slice, ...others] = slicesWithProfile(named.device, claim.profile);
+    if (!slice) return [];
+    const target = { ...named, slice };
+    // Which of several it is may not be known, but each is the same part of the device.
+    return { target: others.length > 0 ? named : target, stake: stakeIn(target, claim, devices) };
+  });
+  if (placed.length > 0 || !claim.otherwise) return placed;
+  return place({ ...claim, profile: undefined, otherwise: undefined, ...claim.otherwise }, devices);
+}
+
+function addStakes(a: Stake, b: Stake | undefined): Stake {
+  if (!b) return a;
+  return {
+    compute: a.compute + b.compute,
+    memory: a.memory + b.memory,
+    guess: a.guess ?? b.guess,
+    mayOverlap: a.mayOverlap || b.mayOverlap,
+    givesWay: a.givesWay && b.givesWay,
+  };
 }
 
 /** Turns one allocation's claims into reservations of our devices, each device or slice once. */
@@ -94,40 +97,42 @@ export function resolveClaims(
   claims: readonly DeviceClaim[],
   devices: readonly DeviceFacts[],
 ): { reservations: DeviceReservation[]; unknownIds: string[] } {
-  const shares = new Map<DeviceFacts | SliceFacts, Target & Omit<DeviceClaim, 'id'> & { share: number }>();
+  const held = new Map<DeviceFacts | SliceFacts, { target: Target; stake: Stake }>();
   const unknownIds: string[] = [];
-  for (const { id, share = 1, guess, mayOverlap } of claims) {
-    const targets = targetsOf(id, devices);
-    if (targets.length === 0) unknownIds.push(id);
-    for (const target of targets) {
+  for (const claim of claims) {
+    const placed = place(claim, devices);
+    if (placed.length === 0) unknownIds.push(claim.id);
+    for (const { target, stake } of placed) {
       const key = target.slice ?? target.device;
-      const before = shares.get(key);
-      shares.set(key, {
-        ...target,
-        share: Math.min(1, share + (before?.share ?? 0)),
-        guess: guess ?? before?.guess,
-        mayOverlap: mayOverlap || before?.mayOverlap,
-      });
+      held.set(key, { target, stake: addStakes(stake, held.get(key)?.stake) });
     }
   }
-  const reservations = [...shares.values()]
-    .filter(({ device, slice }) => !slice || !shares.has(device))
-    .map(({ device, slice, share, guess, mayOverlap }) => {
-      const reservation: DeviceReservation = {
-        deviceId: device.id,
-        sliceId: slice?.id ?? '',
-        // Rounding is why ten tenths need not make exactly 1.
-        fraction: share > 1 - 1e-9 ? undefined : share * (slice ? sliceFraction(device, slice) : 1),
-        guess,
-      };
-      if (mayOverlap) overlapping.add(reservation);
-      return reservation;
-    });
-  return { reservations, unknownIds };
+  const reservations = Array.from(held.values(), ({ target, stake }) => {
+    const size = sizeOf(target);
+    const [compute, memory] = [Math.min(size, stake.compute), Math.min(size, stake.memory)];
+    const fraction = Math.max(compute, memory);
+    const reservation: DeviceReservation = {
+      deviceId: target.device.id,
+      sliceId: target.slice?.id ?? '',
+      fraction: fraction > size - FLOAT_ERROR ? undefined : fraction,
+      guess: stake.guess,
+    };
+    stakes.set(reservation, { ...stake, compute, memory });
+    return reservation;
+  });
+  const wholes = reservations.filter(({ sliceId, fraction }) => sliceId === '' && fraction === undefined);
+  const isInAWhole = ({ deviceId, sliceId }: DeviceReservation): boolean =>
+    sliceId !== '' && wholes.some((whole) => whole.deviceId === deviceId);
+  return { reservations: reservations.filter((reservation) => !isInAWhole(reservation)), unknownIds };
 }
 
-function sliceFraction(device: DeviceFacts, slice: SliceFacts): number {
-  return slice.fraction ?? 1 / device.slices.length;
+/** One grant may be large in memory and another in compute. They only disagree when either is used up. */
+function markOverbooked(held: DeviceReservation[], fractionOf: (reservation: DeviceReservation) => number): void {
+  const exclusive = held.filter((reservation) => !stakes.get(reservation)?.mayOverlap);
+  const totalOf = (part: 'compute' | 'memory'): number =>
+    exclusive.reduce((sum, one) => sum + (stakes.get(one)?.[part] ?? fractionOf(one)), 0);
+  if (Math.max(totalOf('compute'), totalOf('memory')) <= 1 + ROUNDED_SHARES) return;
+  for (const reservation of exclusive) reservation.overbookedFraction = fractionOf(reservation);
 }
 
 /**
@@ -139,23 +144,21 @@ export function shareDevices(
   accessed: DeviceReservation[][],
   devices: readonly DeviceFacts[],
 ): void {
+  const firm = granted.flat().filter((reservation) => !stakes.get(reservation)?.givesWay);
+  const givingWay = granted.flat().filter((reservation) => stakes.get(reservation)?.givesWay);
   for (const device of devices) {
-    const fractionOf = ({ fraction, sliceId }: DeviceReservation): number => {
-      const slice = device.slices.find(({ id }) => id === sliceId);
-      return fraction ?? (slice ? sliceFraction(device, slice) : 1);
-    };
+    const fractionOf = ({ fraction, sliceId }: DeviceReservation): number =>
+      fraction ?? sizeOf({ device, slice: device.slices.find(({ id }) => id === sliceId) });
     let left = 1;
-    for (const lists of [granted, accessed]) {
-      const held = lists.flat().filter(({ deviceId }) => deviceId === device.id);
-      const totalOf = (some: DeviceReservation[]): number => some.reduce((sum, one) => sum + fractionOf(one), 0);
-      const total = totalOf(held);
-      const exclusive = lists === granted ? held.filter((reservation) => !overlapping.has(reservation)) : [];
-      if (totalOf(exclusive) > 1 + ROUNDED_SHARES)
-        for (const reservation of exclusive) reservation.overbookedFraction = fractionOf(reservation);
-      if (total > left + 1e-9)
+    for (const rank of [firm, givingWay, accessed.flat()]) {
+      const held = rank.filter(({ deviceId }) => deviceId === device.id);
+      const total = held.reduce((sum, one) => sum + fractionOf(one), 0);
+      if (rank === firm) markOverbooked(held, fractionOf);
+      if (total > left + FLOAT_ERROR)
         for (const reservation of held) reservation.fraction = (fractionOf(reservation) * left) / total;
-      left = total > left - 1e-9 ? 0 : left - total;
+      left = total > left - FLOAT_ERROR ? 0 : left - total;
     }
   }
-  for (const list of accessed) list.splice(0, list.length, ...list.filter(({ fraction }) => fraction !== 0));
+  for (const list of [...granted, ...accessed])
+    list.splice(0, list.length, ...list.filter(({ fraction }) => fraction !== 0));
 }

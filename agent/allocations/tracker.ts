@@ -91,7 +91,7 @@ export class AllocationTracker implements AllocationSource {
       facts: [...this.facts.values()],
       scheduling: this.scheduling,
       incomplete: this.blindSpot() !== undefined,
-      problems: this.problems(),
+      problems: this.problems(devices.length > 0),
     };
   }
 
@@ -193,7 +193,7 @@ export class AllocationTracker implements AllocationSource {
     return allocationIds.length > 0 ? { allocationIds, deviceIds: [] } : undefined;
   }
 
-  private problems(): Problem[] {
+  private problems(hasDevices: boolean): Problem[] {
     const problems: Problem[] = [];
     const failure = this.cgroups.files.takeFailure();
     if (failure !== undefined) problems.push({ source: 'cgroups', message: boundedText(failure) });
@@ -214,8 +214,9 @@ export class AllocationTracker implements AllocationSource {
       });
     }
     for (const [source, link] of this.links) {
-      for (const { message, advisory } of link.troubles()) {
-        if (!advisory) problems.push({ source, message: boundedText(message), subjects: this.inDoubt(link) });
+      for (const { message, advisory, needsDevices } of link.troubles()) {
+        if (advisory || (needsDevices && !hasDevices)) continue;
+        problems.push({ source, message: boundedText(message), subjects: this.inDoubt(link) });
       }
     }
     return problems;

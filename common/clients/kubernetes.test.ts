@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { temporaryDir } from '../../test/support/cleanup.js';
 import { serveHttp } from '../../test/support/http-server.js';
-import { listKubernetes, parseQuantity, podRequest, watchKubernetes } from './kubernetes.js';
+import { listKubernetes, parseQuantity, watchKubernetes } from './kubernetes.js';
 import { inClusterEndpoint, kubeconfigEndpoint } from './kubernetes-config.js';
 
 const KUBECONFIG = `current-context: two
@@ -93,16 +93,3 @@ test.each([
   ['-1', undefined],
   ['lots', undefined],
 ])('the quantity %s is %s', (text, amount) => expect(parseQuantity(text)).toBe(amount));
-
-test("a pod's request is its peak, with sidecars and overhead", () => {
-  const cpu = (amount, more) => ({ resources: { requests: { cpu: amount } }, ...more });
-  const spec = {
-    containers: [cpu('1'), cpu('1'), {}],
-    initContainers: [cpu('1', { restartPolicy: 'Always' }), cpu('3')],
-  };
-  expect(podRequest(spec, 'cpu')).toBe(4);
-  expect(
-    podRequest({ ...spec, initContainers: spec.initContainers.toReversed(), overhead: { cpu: '250m' } }, 'cpu'),
-  ).toBe(3.25);
-  expect(podRequest({ ...spec, ...cpu('8') }, 'cpu')).toBe(8);
-});

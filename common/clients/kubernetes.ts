@@ -1,4 +1,4 @@
-import { PoolstatError } from '../errors.js';
+import { errnoOf, PoolstatError } from '../errors.js';
 import { SECOND_MS } from '../units.js';
 import { type CallOptions, type Endpoint, getJson, HttpStatusError, streamLines } from './http-json.js';
 
@@ -83,6 +83,18 @@ export async function watchKubernetes<T extends KubernetesObject>(
   }
 }
 
+/** Asks each version of an API in turn. Undefined when none has what is asked for. */
+export async function inAnyVersion<T>(apis: string[], ask: (api: string) => Promise<T>): Promise<T | undefined> {
+  for (const api of apis) {
+    try {
+      return await ask(api);
+    } catch (error) {
+      if (errnoOf(error) !== 'not-found') throw error;
+    }
+  }
+  return undefined;
+}
+
 const QUANTITY_POWERS = 'num kMGTPE';
 
 /** A quantity such as "250m", "1.5Gi" or "1e3". Undefined for anything else. */
@@ -94,26 +106,4 @@ export function parseQuantity(text: string | undefined): number | undefined {
   const power = QUANTITY_POWERS.indexOf(decimal ?? ' ') - QUANTITY_POWERS.indexOf(' ');
   // Dividing keeps "100m" at exactly 0.1.
   return power < 0 ? Number(digits) / 1000 ** -power : Number(digits) * 1000 ** power;
-}
-
-type Requests = { resources?: { requests?: Record<string, string> } };
-
-export interface PodResourcesSpec extends Requests {
-  containers?: Requests[];
-  initContainers?: (Requests & { restartPolicy?: string })[];
-  overhead?: Record<string, string>;
-}
-
-/** What the scheduler sets aside of a resource, such as "cpu": the most that the pod asks for at any one time. */
-export function podRequest(spec: PodResourcesSpec, resource: string): number {
-  const requestOf = ({ resources }: Requests): number | undefined => parseQuantity(resources?.requests?.[resource]);
-  let sidecars = 0;
-  let peak = 0;
-  for (const container of spec.initContainers ?? []) {
-    const request = requestOf(container) ?? 0;
-    peak = Math.max(peak, sidecars + request);
-    if (container.restartPolicy === 'Always') sidecars += request;
-  }
-  const running = (spec.containers ?? []).reduce((sum, container) => sum + (requestOf(container) ?? 0), sidecars);
-  return (requestOf(spec) ?? Math.max(peak, running)) + (parseQuantity(spec.overhead?.[resource]) ?? 0);
 }

@@ -28,6 +28,13 @@ rules:
   - apiGroups: ['']
     resources: [nodes]
     verbs: [get]
+  # For dynamic resource allocation.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

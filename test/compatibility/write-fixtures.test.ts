@@ -117,6 +117,6 @@ function reportOf(minute: number) {
     spool.append(monotonicMs, (monotonicMs += MINUTE_MS), sample, reports[0].facts);
   spool.close();
 
-  const api = ['build', '--exclude-source-info', '--output', join(folder, 'api.binpb')];
+  const api = ['build', '--path', 'proto/poolstat', '--exclude-source-info', '--output', join(folder, 'api.binpb')];
   execFileSync(join(PACKAGE_ROOT, 'node_modules/.bin/buf'), api, { cwd: PACKAGE_ROOT });
 });

@@ -187,6 +187,51 @@ inBox(import.meta.url, [installKubelet], () => {
     });
   });
 
+  test("a HAMi-style grant is read from the plugin's answer, and a refused resize changes nothing", async () => {
+    const resource = 'nvidia.com/vgpu';
+    const cards = [4, 5, 6].map((index) => fixtureGpu(index, { memoryTotalBytes: 80_000 * MIB }));
+    const portions = [
+      [cards[2].id, 80_000],
+      [cards[1].id, 20_000],
+    ];
+    const answers = portions.map(([id, mib]) => ({
+      NVIDIA_VISIBLE_DEVICES: id,
+      CUDA_DEVICE_MEMORY_LIMIT_0: `${mib}m`,
+    }));
+    // The kubelet can only choose tokens that are named after the first card.
+    await offerDevices(resource, [`${cards[0].id}-0`, `${cards[0].id}-1`], answers);
+    await waitFor('the tokens', async () => (await getJson('node', 'node1')).status.allocatable[resource] > 0);
+    const key = 'hami.io/vgpu-devices-allocated';
+    const annotations = { [key]: portions.map(([id, mib]) => `${id},NVIDIA,${mib},0:;`).join('') };
+    const resources = { requests: { cpu: '20m' }, limits: { [resource]: 1 } };
+    const initContainers = [{ ...podOf({}, 'true', resources).spec.containers[0], name: 'warm' }];
+    await createObjects(
+      podOf({ name: 'shared', annotations }, 'sleep 3600', resources, { nodeName: 'node1', initContainers }),
+    );
+    await waitFor('the pod', async () => (await getJson('pod', 'shared')).status.phase === 'Running', 120_000);
+
+    const expectHeld = async (settings: object, guess?: unknown) => {
+      const { read } = await observe(settings, [...DEVICES, ...cards]);
+      await eventually(async () => {
+        const { of, problems } = await read();
+        expect(of('shared').devices).toEqual([{ deviceId: cards[1].id, sliceId: '', fraction: 0.25, guess }]);
+        expect([of('shared').reserved.cpuCores, problems]).toEqual([0.02, []]);
+      });
+    };
+    const withApi = { kubeconfig: kubeconfigOf('reader') };
+    await expectHeld({});
+    await expectHeld(withApi);
+
+    const resize = { spec: { containers: [{ name: 'main', resources: { requests: { cpu: '500' } } }] } };
+    await kubectl(['patch', 'pod', 'shared', '--subresource=resize', '-p', JSON.stringify(resize)]);
+    await waitFor('the refusal', async () =>
+      JSON.stringify((await getJson('pod', 'shared')).status).includes('Infeasible'),
+    );
+    await kubectl(['annotate', '--overwrite', 'pod', 'shared', `${key}=${`${cards[0].id},NVIDIA,1,0:;`.repeat(2)}`]);
+    await expectHeld(withApi, expect.stringContaining(key));
+    await kubectl(['delete', 'pod', 'shared']);
+  }, 240_000);
+
   test('a cordon is learnt, a deleted pod goes, and facts outlast the API server', async () => {
     const { read } = await observe({ kubeconfig: kubeconfigOf('reader') }, DEVICES);
     await kubectl(['cordon', 'node1']);

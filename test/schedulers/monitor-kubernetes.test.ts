@@ -89,6 +89,41 @@ inBox(import.meta.url, [installControlPlane], () => {
     await eventually(async () => expect(await watcher.summary()).toMatchObject({ instances: 0, pendingPods: 0 }));
   });
 
+  test('a waiting pod asks for cards through its ResourceClaim or its template', async () => {
+    const resource = '--resource=resourceclaims.resource.k8s.io,resourceclaimtemplates.resource.k8s.io';
+    await kubectl(['create', 'clusterrole', 'claims', '--verb=list,watch', resource]);
+    await kubectl(['create', 'clusterrolebinding', 'claims', '--clusterrole=claims', '--user=reader']);
+    const specOf = (deviceClassName: string) => ({
+      devices: { requests: [{ name: 'gpu', exactly: { deviceClassName, count: 2 } }] },
+    });
+    const object = (kind: string, spec: object) => ({
+      apiVersion: 'resource.k8s.io/v1',
+      kind,
+      metadata: { name: 'two' },
+      spec,
+    });
+    const claiming = (name: string, claim: object) =>
+      podOf({ name }, 'true', {}, { schedulerName: 'absent', resourceClaims: [{ name: 'gpu', ...claim }] });
+    await createObjects(
+      object('ResourceClaim', specOf('gpu.nvidia.com')),
+      object('ResourceClaimTemplate', { spec: specOf('mig.nvidia.com') }),
+      claiming('cards', { resourceClaimName: 'two' }),
+      claiming('slices', { resourceClaimTemplateName: 'two' }),
+    );
+    const watcher = await monitor({
+      kind: 'kube-scheduler',
+      kubeconfig: kubeconfigOf('reader'),
+      'scheduler-name': 'absent',
+    });
+    await eventually(async () => {
+      const asks = (await watcher.waiting()).map(({ job, devices }) => [job.name, devices, job.asks[0].needsSlices]);
+      expect(asks.sort()).toEqual([
+        ['cards', 2, undefined],
+        ['slices', 0, true],
+      ]);
+    });
+  });
+
   test('PodGroups and queues are read from the API server, and a gang starts with its last pod', async () => {
     const watcher = await monitor({ kind: 'volcano', kubeconfig: kubeconfigOf('reader') });
     const object = (kind: string, metadata: object, spec: object, status: object) => ({

@@ -48,6 +48,8 @@ export interface Trouble {
   remedy?: string;
   /** A limit of the set-up that may be meant: only `doctor` tells of it. */
   advisory?: boolean;
+  /** It is no problem on a host without devices. */
+  needsDevices?: boolean;
 }
 
 export interface Connection {

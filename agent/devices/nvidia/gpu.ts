@@ -120,6 +120,7 @@ export function toDevice(gpu: Gpu): Device {
     driverVersion: /^\d[\d.]*/.exec(textOf(cells, 'kmd_version') ?? textOf(cells, 'driver_version') ?? '')?.[0],
     minorNumber: count('minor_number'),
     memoryKind: UNIFIED_MEMORY_MODELS.test(model) ? 'unified' : '',
+    memoryTotalBytes,
     slices: slices.facts,
   });
   const complaint = complaintOf(gpu);

@@ -21,6 +21,7 @@ test.each([
   ['too-few', [gpus(9, 1)]],
   ['too-few', [gpus(9, 1), gpus(1, 1, { vendor: 'ascend' })]],
   ['unknown', [gpus(1, 1, { model: 'fast' })]],
+  ['unknown', [gpus(14, 0, { needsSlices: true })]],
 ])('%j for %j', (fit, asks) => {
   expect(
     fitOf(

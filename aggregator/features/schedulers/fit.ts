@@ -2,7 +2,7 @@ import type { DeviceAsk, ExplainedJob } from '../../../proto/generated/poolstat/
 import { sumOf } from './latency.js';
 import { asCount } from './limits.js';
 
-/** A node's devices of one model. */
+/** A node's whole devices of one model. One that is divided into MIG instances or vNPUs is not among them. */
 export interface Stock {
   node: string;
   vendor: string;
@@ -44,6 +44,8 @@ export function fitOf(allAsks: DeviceAsk[], stocks: Stock[]): Fit {
   const asks = allAsks.filter((ask) => devicesOf([ask]) > 0);
   const devices = asCount(devicesOf(asks));
   const unjudged = { devices, freeDevices: undefined, mostFreeOnANode: undefined };
+  // We know which devices are free, but not how much of the others.
+  if (allAsks.some(({ needsSlices }) => needsSlices)) return { ...unjudged, fit: 'unknown' };
   if (devices === 0) return { ...unjudged, fit: '' };
   // A model that no device has may be a site's own name for one.
   if (asks.some((ask) => !stocks.some((stock) => ofModel(stock, ask)))) return { ...unjudged, fit: 'unknown' };

@@ -30,6 +30,7 @@ export function clipJob(job: WaitingJob): WaitingJob {
     vendor: ask.vendor.slice(0, MAX_NAME_LENGTH),
     model: ask.model.slice(0, MAX_NAME_LENGTH),
     separateNodes: ask.separateNodes,
+    needsSlices: ask.needsSlices,
   }));
   return clipped;
 }

@@ -19,8 +19,23 @@ function frame(body: Uint8Array): Buffer {
   return Buffer.concat([header, body]);
 }
 
-/** Offers made-up devices to the real kubelet, which then hands them to pods as it would a vendor's. */
-export async function offerDevices(resource: string, ids: string[]): Promise<void> {
+/**
+ * Offers made-up devices to the real kubelet, which then hands them to pods as it would a vendor's.
+ * `answers` are the variables for the containers, in the order in which the kubelet asks.
+ */
+export async function offerDevices(
+  resource: string,
+  ids: string[],
+  answers: Record<string, string>[] = [],
+): Promise<void> {
+  const left = [...answers];
+  const nextAnswer = () =>
+    message(
+      ...Object.entries(left.shift() ?? {}).map(([name, value]): [number, Uint8Array] => [
+        1,
+        message([1, name], [2, value]),
+      ]),
+    );
   const socket = `${resource.replace(/\W/g, '-')}.sock`;
   const sessions: Http2Session[] = [];
   const server = createServer().on('session', (session) => sessions.push(session));
@@ -30,7 +45,7 @@ export async function offerDevices(resource: string, ids: string[]): Promise<voi
     stream.on('wantTrailers', () => stream.sendTrailers({ 'grpc-status': '0' }));
     if (headers[':path'].endsWith('/ListAndWatch')) {
       stream.write(frame(message(...ids.map((id): [number, Uint8Array] => [1, message([1, id], [2, 'Healthy'])]))));
-    } else stream.end(frame(headers[':path'].endsWith('/Allocate') ? message([1, message()]) : message()));
+    } else stream.end(frame(headers[':path'].endsWith('/Allocate') ? message([1, nextAnswer()]) : message()));
   });
   await once(server.listen(`${FOLDER}/${socket}`), 'listening');
   const kubelet = connect('http://localhost', { createConnection: () => connectSocket(`${FOLDER}/kubelet.sock`) });

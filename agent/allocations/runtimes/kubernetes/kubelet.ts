@@ -1,129 +1,146 @@
-import { existsSync } from 'node:fs';
-import { connect as connectSocket } from 'node:net';
-import { join } from 'node:path';
-import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { statSync } from 'node:fs';
+import { isAbsolute, relative, resolve } from 'node:path';
 import { messageOf } from '../../../../common/errors.js';
-import { MIB, SECOND_MS } from '../../../../common/units.js';
-import type { DeviceClaim } from '../../device-claims.js';
-import { readHostJson } from '../../host-files.js';
+import { isAbsence } from '../../../host/kernel-files.js';
+import { hostPath } from '../../host-files.js';
+import type { RuntimeHost, Trouble } from '../runtime.js';
+import { type Checkpoint, readCheckpoint } from './checkpoint.js';
+import type { Grant, Offers } from './grants.js';
+import { type Listing, listOffers, listPods } from './pod-resources.js';
 
-/** Undefined for a pod that the kubelet does not list. */
-export type ClaimsOf = (pod: { uid: string; namespace?: string; name?: string }) => DeviceClaim[] | undefined;
+const USUAL_FOLDER = '/var/lib/kubelet';
+/** Those of k0s, MicroK8s, older k3s, RKE, Huawei's CCE, IBM Cloud and Tanzu. */
+const OTHER_FOLDERS = [
+  '/var/lib/k0s/kubelet',
+  '/var/snap/microk8s/common/var/lib/kubelet',
+  '/var/lib/rancher/k3s/agent/kubelet',
+  '/opt/rke/var/lib/kubelet',
+  '/mnt/paas/kubernetes/kubelet',
+  '/var/data/kubelet',
+  '/var/vcap/data/kubelet',
+];
+const SOCKET = 'pod-resources/kubelet.sock';
+const CHECKPOINT = 'device-plugins/kubelet_internal_checkpoint';
+const REMEDY = "run the agent as root, and give the kubelet's folder with --kubelet-dir";
 
-const DEADLINE_MS = 5 * SECOND_MS;
-const MAX_BYTES = 16 * MIB;
-/** A gRPC message follows a flag and its length. */
-const FRAME_HEADER_BYTES = 5;
-const ACCELERATOR = /^(nvidia\.com\/(gpu|mig-)|huawei\.com\/(Ascend|npu))/;
-/** The number of a time slice: NVIDIA's, GKE's, or HAMi's after a whole UUID. */
-const REPLICA = /::\d+$|\/vgpu\d+$|(?<=^GPU-[0-9a-f-]{36})-\d+$/;
+export interface PodName {
+  uid: string;
+  namespace?: string;
+  name?: string;
+}
 
-/** One call with an empty request. Made by hand, as two such calls need no copy of its .proto file. */
-async function callKubelet(socket: string, method: string, stopping: AbortSignal): Promise<Uint8Array> {
-  const { connect } = await import('node:http2');
-  const session = connect('http://localhost', { createConnection: () => connectSocket(socket) });
-  // Its request fails too, and that is where the error is handled.
-  session.on('error', () => undefined);
-  const deadline = setTimeout(() => session.destroy(new Error('no answer in time')), DEADLINE_MS);
+/** What the kubelet says of one pod. The socket's part is missing where only the checkpoint has been read. */
+export type PodRecord = Partial<Listing> & { grants: Grant[] };
+
+/** A file that we may not look at counts, so that the attempt to read it says why. */
+function mayExist(path: string): boolean {
   try {
-    const path = `/v1.PodResourcesLister/${method}`;
-    const headers = { ':method': 'POST', ':path': path, 'content-type': 'application/grpc', te: 'trailers' };
-    const request = session.request(headers, { signal: stopping }).end(Buffer.alloc(FRAME_HEADER_BYTES));
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-    for await (const chunk of request as AsyncIterable<Buffer>) {
-      if ((bytes += chunk.length) > MAX_BYTES) throw new Error('its answer is too long');
-      chunks.push(chunk);
-    }
-    const frame = Buffer.concat(chunks);
-    const isWhole = bytes >= FRAME_HEADER_BYTES && frame.readUInt32BE(1) === bytes - FRAME_HEADER_BYTES;
-    if (!isWhole) throw new Error(`it did not answer ${method}`);
-    return frame.subarray(FRAME_HEADER_BYTES);
+    return Boolean(statSync(path));
   } catch (error) {
-    throw new Error(`cannot read pods' devices from ${socket}: ${messageOf(error)}`, { cause: error });
-  } finally {
-    clearTimeout(deadline);
-    session.destroy();
+    return !isAbsence(error);
   }
 }
 
-/** Every string or message that has this field number. */
-function fields(message: Uint8Array, number: number): Uint8Array[] {
-  const reader = new BinaryReader(message);
-  const found: Uint8Array[] = [];
-  while (reader.pos < reader.len) {
-    const [field, type] = reader.tag();
-    if (field === number && type === WireType.LengthDelimited) found.push(reader.bytes());
-    else reader.skip(type);
+/** Reads the kubelet's socket and its checkpoint. Each stands in for the other, and what they once said is kept. */
+export class Kubelet {
+  readonly offers: Offers = new Map();
+  private records = new Map<string, PodRecord>();
+
+  constructor(private readonly host: RuntimeHost) {}
+
+  hasSocket(): boolean {
+    return this.find(SOCKET).length > 0;
   }
-  return found;
-}
 
-const texts = (message: Uint8Array, number: number): string[] =>
-  fields(message, number).map((bytes) => Buffer.from(bytes).toString());
+  recordOf(uid: string): PodRecord | undefined {
+    return this.records.get(uid);
+  }
 
-/** ContainerDevices { resource_name = 1, device_ids = 2 } */
-const pluginIds = (devices: Uint8Array): string[] =>
-  ACCELERATOR.test(texts(devices, 1)[0] ?? '') ? texts(devices, 2) : [];
+  async read(pods: PodName[]): Promise<Trouble[]> {
+    const [sockets, files] = [this.find(SOCKET), this.find(CHECKPOINT)];
+    if (sockets.length + files.length === 0) {
+      const message =
+        "pods run here, but the kubelet's socket and checkpoint were not found, so their devices are unknown";
+      return [{ message, remedy: REMEDY, needsDevices: true }];
+    }
+    const troubles: Trouble[] = [];
+    const note = (path: string, error: unknown): undefined =>
+      void troubles.push({ message: `cannot read pods' devices from ${path}: ${messageOf(error)}`, remedy: REMEDY });
 
-/** ContainerResources { devices = 2, dynamic_resources = 5 { claim_resources = 4 { driver_name = 2, device_name = 4 } } } */
-function containerIds(container: Uint8Array): string[] {
-  const claimed = fields(container, 5).flatMap((resource) => fields(resource, 4));
-  const dynamic = claimed
-    .filter((claim) => texts(claim, 2)[0] === 'gpu.nvidia.com')
-    .flatMap((claim) => texts(claim, 4));
-  return [...fields(container, 2).flatMap(pluginIds), ...dynamic];
-}
+    const answered = await this.askSockets(sockets, note);
+    const checkpoints: Checkpoint[] = [];
+    for (const file of files) {
+      const checkpoint = await readCheckpoint(file).catch((error: unknown) => note(file, error));
+      if (checkpoint) checkpoints.push(checkpoint);
+    }
+    // A kubelet that was here before may have left its checkpoint behind.
+    const current = checkpoints.find(({ grants }) => pods.some(({ uid }) => grants.has(uid)));
+    this.remember(pods, answered?.listings, current ?? checkpoints[0]);
 
-/** A time slice is one share among all that the plugin offers of its card. An init container's ids are reused. */
-function toClaims(ids: string[], offered: string[]): DeviceClaim[] {
-  return [...new Set(ids)].map((id) => {
-    const device = id.replace(REPLICA, '');
-    const slices = device === id ? 0 : offered.filter((other) => other.replace(REPLICA, '') === device).length;
-    return slices > 0 ? { id: device, share: 1 / slices } : { id: device };
-  });
-}
+    const lacksOffers = ({ resource }: Grant): boolean => !current?.offers.get(resource)?.length;
+    if (answered && [...this.records.values()].some(({ grants }) => grants.some(lacksOffers))) {
+      // Only shared devices need it, and their layers say so when it is missing.
+      this.keepOffers(await listOffers(answered.socket, this.host.signal).catch(() => undefined));
+    }
+    this.keepOffers(current?.offers);
+    return troubles;
+  }
 
-async function fromSocket(socket: string, signal: AbortSignal): Promise<ClaimsOf> {
-  // ListPodResourcesResponse { pod_resources = 1 { name = 1, namespace = 2, containers = 3 } }
-  const pods = fields(await callKubelet(socket, 'List', signal), 1);
-  const held = new Map(
-    pods.map((pod) => [`${texts(pod, 2)[0]}/${texts(pod, 1)[0]}`, fields(pod, 3).flatMap(containerIds)]),
-  );
-  const isSliced = [...held.values()].flat().some((id) => REPLICA.test(id));
-  const offered = isSliced
-    ? fields(await callKubelet(socket, 'GetAllocatableResources', signal), 1).flatMap(pluginIds)
-    : [];
-  return ({ namespace, name }) => {
-    const ids = held.get(`${namespace}/${name}`);
-    return ids && toClaims(ids, offered);
-  };
-}
+  /** Wherever its own folder is, the kubelet keeps the device plugins' files in the usual one. */
+  private find(file: string): string[] {
+    const { hostRoot, settings } = this.host;
+    const onHost = (folder: string): string => hostPath(hostRoot, folder, file);
+    if (settings.kubeletDir === undefined)
+      return [...new Set([USUAL_FOLDER, ...OTHER_FOLDERS].map(onHost))].filter(mayExist);
 
-interface Checkpoint {
-  Data?: {
-    /** Ids are by NUMA node, or in old kubelets a plain list. */
-    PodDeviceEntries?: { PodUID: string; ResourceName: string; DeviceIDs: Record<string, string[] | string> }[] | null;
-    RegisteredDevices?: Record<string, string[]> | null;
-  };
-}
+    // It may be given as the agent sees it, or as the host does.
+    const given = resolve(settings.kubeletDir);
+    const belowRoot = relative(hostRoot, given);
+    const isBelowRoot = !belowRoot.startsWith('..') && !isAbsolute(belowRoot);
+    const paths = isBelowRoot ? [onHost(belowRoot)] : [resolve(given, file), onHost(given)];
+    return [...new Set(file === CHECKPOINT ? [...paths, onHost(USUAL_FOLDER)] : paths)].filter(mayExist);
+  }
 
-function fromCheckpoint({ Data }: Checkpoint): ClaimsOf {
-  const entries = Data?.PodDeviceEntries?.filter(({ ResourceName }) => ACCELERATOR.test(ResourceName)) ?? [];
-  const offered = Object.values(Data?.RegisteredDevices ?? {}).flat();
-  return ({ uid }) => {
-    const own = entries.filter(({ PodUID }) => PodUID === uid);
-    return toClaims(
-      own.flatMap(({ DeviceIDs }) => Object.values(DeviceIDs).flat()),
-      offered,
-    );
-  };
-}
+  /** A socket that is left over from another kubelet is no trouble, as long as one answers. */
+  private async askSockets(
+    sockets: string[],
+    note: (path: string, error: unknown) => void,
+  ): Promise<{ socket: string; listings: Map<string, Listing> } | undefined> {
+    const errors: unknown[] = [];
+    for (const socket of sockets) {
+      const listings = await listPods(socket, this.host.signal).catch((error: unknown) => void errors.push(error));
+      if (listings) return { socket, listings };
+    }
+    errors.forEach((error, at) => note(sockets[at]!, error));
+    return undefined;
+  }
 
-/** Asks the kubelet which devices it gave each pod. Without its socket, its checkpoint file says the same. */
-export async function readPodDevices(kubeletDir: string, signal: AbortSignal): Promise<ClaimsOf> {
-  const socket = join(kubeletDir, 'pod-resources/kubelet.sock');
-  if (existsSync(socket)) return fromSocket(socket, signal);
-  const checkpoint = await readHostJson<Checkpoint>(join(kubeletDir, 'device-plugins/kubelet_internal_checkpoint'));
-  return checkpoint ? fromCheckpoint(checkpoint) : () => undefined;
+  private remember(
+    pods: PodName[],
+    listings: Map<string, Listing> | undefined,
+    checkpoint: Checkpoint | undefined,
+  ): void {
+    const nameOf = ({ namespace, name }: PodName): string => `${namespace}/${name}`;
+    const records = new Map<string, PodRecord>();
+    for (const pod of pods) {
+      const before = this.records.get(pod.uid);
+      // While a pod is replaced by one of its name, as in a StatefulSet, the socket's entry could be either's.
+      const hasTwin = pods.some((other) => other !== pod && nameOf(other) === nameOf(pod));
+      const listing = hasTwin && (before || checkpoint) ? undefined : listings?.get(nameOf(pod));
+      if (!before && !listing && !checkpoint) continue;
+      // A pod keeps its devices for life, so a later answer that lacks them takes nothing away.
+      const grants = [checkpoint?.grants.get(pod.uid), before?.grants, listing?.grants].find((some) => some?.length);
+      records.set(pod.uid, {
+        containers: listing?.containers ?? before?.containers,
+        claimed: listing?.claimed.length ? listing.claimed : before?.claimed,
+        grants: grants ?? [],
+      });
+    }
+    this.records = records;
+  }
+
+  /** A plugin offers nothing while it restarts, which does not change what its ids are worth. */
+  private keepOffers(offers: Offers | undefined): void {
+    for (const [resource, ids] of offers ?? []) if (ids.length > 0) this.offers.set(resource, ids);
+  }
 }

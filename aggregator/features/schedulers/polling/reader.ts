@@ -45,12 +45,11 @@ export class Reader {
       running.signal.addEventListener('abort', () => resolve(undefined)),
     );
     const read = this.source.read(running.signal).then(
-      (observation) => ({ ...this.reading('ok', ''), observation }),
-      (error: unknown) =>
-        // What is not our own error is an answer in a shape that the reader did not expect.
-        error instanceof PoolstatError
-          ? this.reading(STATUSES[error.code] ?? 'down', error.message)
-          : this.reading('unreadable', `${this.source.name} gave an unexpected answer: ${messageOf(error)}`),
+      (observation) => ({
+        ...(observation.failure === undefined ? this.reading('ok', '') : this.failed(observation.failure)),
+        observation,
+      }),
+      (error: unknown) => this.failed(error),
     );
     const reading = await Promise.race([late, read]);
     clearTimeout(timer);
@@ -67,6 +66,13 @@ export class Reader {
     this.running = undefined;
     this.source.rest?.();
     this.latest = this.reading('waiting', 'it has not answered yet');
+  }
+
+  /** What is not our own error is an answer in a shape that the reader did not expect. */
+  private failed(error: unknown): Reading {
+    return error instanceof PoolstatError
+      ? this.reading(STATUSES[error.code] ?? 'down', error.message)
+      : this.reading('unreadable', `${this.source.name} gave an unexpected answer: ${messageOf(error)}`);
   }
 
   private reading(status: string, message: string): Reading {

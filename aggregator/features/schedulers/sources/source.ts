@@ -61,6 +61,8 @@ export interface Observation {
   waitingJobs?: WaitingJob[];
   gangs?: GangCounters[];
   devices?: DeviceCounts;
+  /** Why a part of it is missing. The source then shows as failing, and the rest still counts. */
+  failure?: unknown;
 }
 
 /** One place from which a scheduler is read. */

@@ -1,9 +1,12 @@
 import { SECOND_MS } from '../../../../../common/units.js';
-import { type DeviceAsk, type QueueRecord, WaitingJob } from '../../../../../proto/generated/poolstat/v1/schedulers.js';
+import { type QueueRecord, WaitingJob } from '../../../../../proto/generated/poolstat/v1/schedulers.js';
 import { DeviceCounts } from '../../../../../proto/generated/poolstat/v1/usage.js';
-import { sumOf } from '../../latency.js';
 import { type CountedJob, countJobs } from '../job-counts.js';
 import { groupBy, type Observation, type Start } from '../source.js';
+import { Asks } from './asks.js';
+import type { ClaimDemands } from './claims.js';
+import { cardsTaken } from './demands.js';
+import type { Workload } from './kueue.js';
 import type { Node, Pod, PodGroup } from './objects.js';
 
 /** With what was deleted a short while ago, which counts towards throughput and latency only. */
@@ -15,11 +18,12 @@ export interface Listed<Item> {
 export interface Cluster {
   pods: Listed<Pod>;
   nodes: Node[];
+  claims: ClaimDemands;
 }
 
-const isWaiting = ({ node, finished }: Pod): boolean => node === '' && !finished;
+export const isWaiting = ({ node, finished }: Pod): boolean => node === '' && !finished;
 const isPlaced = ({ node, finished }: Pod): boolean => node !== '' && !finished;
-const devicesOf = ({ ask }: Pod): number => ask?.devicesEach ?? 0;
+const devicesOf = ({ demand }: Pod): number => demand?.count ?? 0;
 const secondsBetween = (fromMs: number | undefined, toMs: number): number | undefined =>
   fromMs === undefined ? undefined : (toMs - fromMs) / SECOND_MS;
 
@@ -29,19 +33,18 @@ const STATES = new Map<string, CountedJob['state']>([
   ['Running', 'runningJobs'],
 ]);
 
-function asksOf(pods: Pod[]): DeviceAsk[] {
-  const shapes = groupBy(
-    pods.flatMap(({ ask }) => ask ?? []),
-    (ask) => JSON.stringify(ask),
-  );
-  return [...shapes.values()].map((equal) => ({ ...equal[0]!, parts: equal.length }));
-}
-
 function deviceCountsOf({ pods, nodes }: Cluster): DeviceCounts | undefined {
   const byNode = groupBy(pods.live.filter(isPlaced), ({ node }) => node);
   const counts = DeviceCounts.create();
-  for (const { name, capacity, allocatable, inService } of nodes) {
-    const allocated = Math.min(capacity, sumOf((byNode.get(name) ?? []).map(devicesOf)));
+  for (const node of nodes) {
+    const { name, capacity, allocatable, inService } = node;
+    const allocated = Math.min(
+      capacity,
+      cardsTaken(
+        node,
+        (byNode.get(name) ?? []).flatMap(({ demand }) => demand ?? []),
+      ),
+    );
     const free = inService ? Math.max(0, Math.min(capacity, allocatable) - allocated) : 0;
     counts.total += capacity;
     counts.allocated += allocated;
@@ -65,12 +68,32 @@ function podStartsOf({ live, deleted }: Listed<Pod>): Start[] {
 const readyReplicas = ({ pods }: Cluster, label: string): number =>
   pods.live.filter(({ replicaOf }) => replicaOf === label).length;
 
+/** Kueue keeps a job suspended, and so without pods, until it admits it. */
+function suspendedJobs(workloads: Workload[], pods: Pod[], asks: Asks): WaitingJob[] {
+  const keyOf = ({ namespace, controller }: Pod | Workload): string =>
+    `${namespace}/${controller.kind}/${controller.name}`;
+  const withPods = new Set(pods.filter(({ finished }) => !finished).map(keyOf));
+  return workloads
+    .filter((workload) => workload.isSuspended && !withPods.has(keyOf(workload)))
+    .map(({ controller: { kind, name }, namespace, owner, queue, createdMs, reason, podSets }) =>
+      WaitingJob.create({
+        ...{ id: `${kind}/${name}`, name, type: kind, namespace, owner, queue, reason },
+        status: 'Suspended',
+        submittedMs: createdMs,
+        pendingPods: 0,
+        asks: asks.ofPods(podSets.map((set) => ({ ...set, namespace }))),
+      }),
+    );
+}
+
 /** kube-scheduler knows no jobs, so the pods of one controller stand for one. */
-export function observePods(cluster: Cluster, schedulerName: string): Observation {
+export function observePods(cluster: Cluster, workloads: Workload[], schedulerName: string): Observation {
   const pods = ownPods(cluster, schedulerName);
+  const asks = new Asks(cluster.nodes, cluster.claims);
   const byController = (some: Pod[]): Map<string, Pod[]> => groupBy(some, ({ controller }) => controller.id);
-  const counted: CountedJob[] = [];
-  const waitingJobs: WaitingJob[] = [];
+  const ownWorkloads = workloads.filter((workload) => workload.schedulerName === schedulerName);
+  const waitingJobs = suspendedJobs(ownWorkloads, pods.live, asks);
+  const counted = waitingJobs.map(({ queue }): CountedJob => ({ state: 'pendingJobs', queues: [queue] }));
   for (const members of byController(pods.live.filter(({ finished }) => !finished)).values()) {
     const waiting = members.filter(isWaiting).sort((a, b) => (a.createdMs ?? 0) - (b.createdMs ?? 0));
     const state = members.some(isPlaced)
@@ -78,7 +101,8 @@ export function observePods(cluster: Cluster, schedulerName: string): Observatio
       : waiting.every(({ gated }) => gated)
         ? 'pendingJobs'
         : 'queuedJobs';
-    counted.push({ state, queues: [], pendingPods: waiting.length });
+    const { queue } = members[0]!;
+    counted.push({ state, queues: [queue], pendingPods: waiting.length });
     if (!waiting[0]) continue;
     const { controller, namespace, owner, createdMs } = waiting[0];
     waitingJobs.push(
@@ -89,11 +113,12 @@ export function observePods(cluster: Cluster, schedulerName: string): Observatio
           type: controller.kind,
           namespace,
           owner,
+          queue,
         },
         status: { runningJobs: 'Running', pendingJobs: 'SchedulingGated', queuedJobs: 'Pending' }[state],
         submittedMs: createdMs,
         pendingPods: waiting.length,
-        asks: asksOf(waiting),
+        asks: asks.ofPods(waiting),
         reason: waiting.find(({ reason }) => reason)?.reason,
       }),
     );
@@ -123,18 +148,18 @@ function groupStartOf({ id, phase, minMember, createdMs }: PodGroup, members: Po
   return { id, state: phase === 'Pending' || phase === 'Inqueue' ? 'waiting' : 'starting' };
 }
 
-function waitingGroup(group: PodGroup, members: Pod[]): WaitingJob {
+function waitingGroup(group: PodGroup, members: Pod[], asks: Asks): WaitingJob {
   const { name, namespace, queue, phase, minMember } = group;
   const waiting = members.filter(isWaiting).sort((a, b) => devicesOf(a) - devicesOf(b));
   const short = minMember - members.filter(isPlaced).length;
-  const byPods = asksOf(short > 0 ? waiting.slice(0, short) : waiting);
+  const byPods = asks.ofPods(short > 0 ? waiting.slice(0, short) : waiting);
   const reasons = [group.reason, waiting.find(({ reason }) => reason)?.reason];
   return WaitingJob.create({
     ...{ id: name, name, namespace, queue, status: phase, type: group.controller.kind },
     owner: group.owner || members[0]?.owner,
     submittedMs: group.createdMs,
     pendingPods: waiting.length,
-    asks: members.length === 0 && group.ask ? [group.ask] : byPods,
+    asks: members.length === 0 ? asks.ofGang(group.demand, minMember) : byPods,
     reason: [...new Set(reasons)].filter(Boolean).join('; '),
   });
 }
@@ -146,6 +171,7 @@ export function observePodGroups(
   schedulerName: string,
 ): Observation {
   const pods = ownPods(cluster, schedulerName);
+  const asks = new Asks(cluster.nodes, cluster.claims);
   const membersIn = (some: Pod[]): ((group: PodGroup) => Pod[]) => {
     const byGroup = groupBy(some, ({ namespace, group }) => `${namespace}/${group}`);
     return ({ namespace, name }) => byGroup.get(`${namespace}/${name}`) ?? [];
@@ -169,7 +195,7 @@ export function observePodGroups(
     backlog: { ...counts.backlog, pendingPods: pods.live.filter(isWaiting).length },
     waitingJobs: unfinished
       .filter((group) => ['Pending', 'Inqueue'].includes(group.phase) || liveIn(group).some(isWaiting))
-      .map((group) => waitingGroup(group, liveIn(group))),
+      .map((group) => waitingGroup(group, liveIn(group), asks)),
     measures: ['job', 'pod'],
     podStarts: podStartsOf(pods),
     jobStarts: [...groups.live, ...groups.deleted].map((group) => groupStartOf(group, everIn(group))),

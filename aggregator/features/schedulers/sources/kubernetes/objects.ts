@@ -1,33 +1,13 @@
-import {
-  type KubernetesObject,
-  parseQuantity,
-  podRequest,
-  type PodResourcesSpec,
-} from '../../../../../common/clients/kubernetes.js';
-import { vendorOfKubernetesResource } from '../../../../../common/vendors.js';
-import { DeviceAsk, QueueRecord } from '../../../../../proto/generated/poolstat/v1/schedulers.js';
-import { sumOf } from '../../latency.js';
+import type { KubernetesObject } from '../../../../../common/clients/kubernetes.js';
+import { type Condition, type KubernetesPod, queueOf, setOf } from '../../../../../common/clients/kubernetes-pods.js';
+import { QueueRecord } from '../../../../../proto/generated/poolstat/v1/schedulers.js';
 import { shareOf } from '../queue-share.js';
-
-/** Whole devices. MIG instances and vNPUs have longer names. */
-export const DEVICE_RESOURCE = /^(?:nvidia\.com\/gpu|huawei\.com\/(?:npu|Ascend(\d+[A-Z]?)))$/;
-
-type Quantities = Record<string, string | number>;
-type Conditions = { type: string; status: string; reason?: string; message?: string; lastTransitionTime?: string }[];
-
-export interface RawPod extends KubernetesObject {
-  spec?: PodResourcesSpec & {
-    schedulerName?: string;
-    nodeName?: string;
-    nodeSelector?: Record<string, string>;
-    schedulingGates?: unknown[];
-  };
-  status?: { phase?: string; conditions?: Conditions };
-}
+import { type Demand, demandOf, demandOfPod } from './demands.js';
+import { amountsOf, DEVICE_RESOURCE, type NodeCards, nodeCardsOf, type Quantities } from './node-cards.js';
 
 export interface RawPodGroup extends KubernetesObject {
   spec?: { queue?: string; minMember?: number; minResources?: Quantities };
-  status?: { phase?: string; conditions?: Conditions };
+  status?: { phase?: string; conditions?: Condition[] };
 }
 
 export interface RawQueue extends KubernetesObject {
@@ -37,10 +17,10 @@ export interface RawQueue extends KubernetesObject {
 
 export interface RawNode extends KubernetesObject {
   spec?: { unschedulable?: boolean };
-  status?: { capacity?: Quantities; allocatable?: Quantities; conditions?: Conditions };
+  status?: { capacity?: Quantities; allocatable?: Quantities; conditions?: Condition[] };
 }
 
-interface Identity {
+export interface Identity {
   /** The end of its UID. */
   id: string;
   name: string;
@@ -55,12 +35,13 @@ export interface Pod extends Identity {
   /** Empty for a static pod, which no scheduler places. */
   schedulerName: string;
   group: string;
+  queue: string;
   node: string;
   scheduledMs: number | undefined;
   finished: boolean;
   gated: boolean;
   reason: string;
-  ask: DeviceAsk | undefined;
+  demand: Demand | undefined;
   /** The scheduler of which it is a ready replica. */
   replicaOf: string | undefined;
 }
@@ -71,28 +52,20 @@ export interface PodGroup extends Identity {
   phase: string;
   reason: string;
   /** From its minimum resources, for the time before it has pods. */
-  ask: DeviceAsk | undefined;
+  demand: Demand | undefined;
 }
 
-export interface Node {
+export interface Node extends NodeCards {
   name: string;
-  capacity: number;
-  allocatable: number;
   inService: boolean;
 }
 
 const timeOf = (text: string | undefined): number | undefined => Date.parse(text ?? '') || undefined;
 const shortId = (uid: string): string => uid.slice(-12);
-const conditionOf = (conditions: Conditions | undefined, type: string): Conditions[number] | undefined =>
+export const conditionOf = (conditions: Condition[] | undefined, type: string): Condition | undefined =>
   conditions?.find((condition) => condition.type === type);
 
-function amountsOf(quantities: Quantities = {}): Map<string, number> {
-  return new Map(
-    Object.entries(quantities).map(([resource, amount]) => [resource, parseQuantity(String(amount)) ?? 0]),
-  );
-}
-
-function identityOf({ metadata }: KubernetesObject, kind: string, ownerLabel: string): Identity {
+export function identityOf({ metadata }: KubernetesObject, kind: string, ownerLabel: string): Identity {
   const { uid, name, namespace = '', ownerReferences = [], labels = {} } = metadata;
   const controller = ownerReferences.find((owner) => owner.controller) ?? ownerReferences[0] ?? { uid, kind, name };
   return {
@@ -105,26 +78,17 @@ function identityOf({ metadata }: KubernetesObject, kind: string, ownerLabel: st
   };
 }
 
-function askOf(resources: string[], amountOf: (resource: string) => number, model?: string): DeviceAsk | undefined {
-  const resource = resources.find((name) => DEVICE_RESOURCE.test(name) && amountOf(name) > 0);
-  if (resource === undefined) return undefined;
-  return DeviceAsk.create({
-    parts: 1,
-    devicesEach: Math.ceil(amountOf(resource)),
-    vendor: vendorOfKubernetesResource(resource),
-    model: DEVICE_RESOURCE.exec(resource)?.[1] ?? model,
-  });
-}
-
-export function reducePod(raw: RawPod, ownerLabel: string): Pod {
+export function reducePod(raw: KubernetesPod, ownerLabel: string): Pod {
   const { metadata, spec = {}, status = {} } = raw;
   const { labels = {}, annotations = {} } = metadata;
   const scheduled = conditionOf(status.conditions, 'PodScheduled');
-  const containers = [...(spec.containers ?? []), ...(spec.initContainers ?? [])];
-  const resources = containers.flatMap((container) => Object.keys(container.resources?.requests ?? {}));
   const isReady = conditionOf(status.conditions, 'Ready')?.status === 'True';
+  const identity = identityOf(raw, 'Pod', ownerLabel);
+  const set = setOf(raw);
   return {
-    ...identityOf(raw, 'Pod', ownerLabel),
+    ...identity,
+    controller: set ? { ...set, id: `${identity.namespace}/${set.kind}/${set.name}` } : identity.controller,
+    queue: queueOf(raw) ?? '',
     schedulerName: annotations['kubernetes.io/config.mirror'] ? '' : (spec.schedulerName ?? 'default-scheduler'),
     group: annotations['scheduling.k8s.io/group-name'] ?? '',
     node: spec.nodeName ?? '',
@@ -132,29 +96,21 @@ export function reducePod(raw: RawPod, ownerLabel: string): Pod {
     finished: status.phase === 'Succeeded' || status.phase === 'Failed',
     gated: Boolean(spec.schedulingGates?.length),
     reason: scheduled?.status === 'False' ? (scheduled.message ?? scheduled.reason ?? '') : '',
-    ask: askOf(resources, (resource) => podRequest(spec, resource), spec.nodeSelector?.['nvidia.com/gpu.product']),
+    demand: demandOfPod(raw),
     replicaOf: isReady ? [labels.app, labels.component].find((name) => name?.endsWith('-scheduler')) : undefined,
   };
 }
 
 export function reducePodGroup(raw: RawPodGroup, ownerLabel: string): PodGroup {
   const { spec = {}, status = {} } = raw;
-  const minMember = Math.max(1, spec.minMember ?? 1);
-  const amounts = amountsOf(spec.minResources);
-  const ask = askOf([...amounts.keys()], (resource) => amounts.get(resource)!);
-  if (ask) {
-    // How the total is divided is not said: evenly where it can be, else in the way that is easiest to place.
-    ask.parts = ask.devicesEach % minMember === 0 ? minMember : ask.devicesEach;
-    ask.devicesEach /= ask.parts;
-  }
   const unschedulable = conditionOf(status.conditions, 'Unschedulable');
   return {
     ...identityOf(raw, 'PodGroup', ownerLabel),
     queue: spec.queue || 'default',
-    minMember,
+    minMember: Math.max(1, spec.minMember ?? 1),
     phase: status.phase || 'Pending',
     reason: unschedulable?.status === 'True' ? (unschedulable.message ?? unschedulable.reason ?? '') : '',
-    ask,
+    demand: demandOf(amountsOf(spec.minResources)),
   };
 }
 
@@ -163,13 +119,11 @@ export function reduceQueue({ metadata, spec, status }: RawQueue): QueueRecord {
   return QueueRecord.create({ name: metadata.name, ...share });
 }
 
-export function reduceNode({ metadata, spec, status }: RawNode): Node {
-  const devicesIn = (quantities: Quantities | undefined): number =>
-    sumOf([...amountsOf(quantities)].map(([resource, amount]) => (DEVICE_RESOURCE.test(resource) ? amount : 0)));
+export function reduceNode(raw: RawNode): Node {
+  const { metadata, spec, status } = raw;
   return {
     name: metadata.name,
-    capacity: devicesIn(status?.capacity),
-    allocatable: devicesIn(status?.allocatable),
+    ...nodeCardsOf(raw, amountsOf(status?.capacity), amountsOf(status?.allocatable)),
     inService: !spec?.unschedulable && conditionOf(status?.conditions, 'Ready')?.status === 'True',
   };
 }

@@ -1,11 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import type { Endpoint } from '../../../../../common/clients/http-json.js';
 import { inClusterEndpoint, kubeconfigEndpoint } from '../../../../../common/clients/kubernetes-config.js';
+import type { KubernetesPod } from '../../../../../common/clients/kubernetes-pods.js';
 import { invalid } from '../../../../../common/errors.js';
 import type { Observation, Source } from '../source.js';
-import { type Cluster, observePodGroups, observePods } from './cluster.js';
+import { followClaims } from './claims.js';
+import { type Cluster, isWaiting, observePodGroups, observePods } from './cluster.js';
+import { followKueue, type Workload } from './kueue.js';
 import { Mirror } from './mirror.js';
-import { type RawPod, type RawPodGroup, reduceNode, reducePod, reducePodGroup, reduceQueue } from './objects.js';
+import { type RawPodGroup, reduceNode, reducePod, reducePodGroup, reduceQueue } from './objects.js';
 
 export const IN_CLUSTER = 'in-cluster';
 const VOLCANO_API = '/apis/scheduling.volcano.sh/v1beta1';
@@ -28,10 +31,23 @@ async function endpointOf(kubeconfig: string): Promise<Endpoint> {
 
 function follow(endpoint: Endpoint, options: Options, signal: AbortSignal): () => Promise<Observation> {
   const { ownerLabel, schedulerName } = options;
-  const pods = new Mirror(endpoint, '/api/v1/pods', (pod: RawPod) => reducePod(pod, ownerLabel), signal);
+  const pods = new Mirror(endpoint, '/api/v1/pods', (pod: KubernetesPod) => reducePod(pod, ownerLabel), signal);
   const nodes = new Mirror(endpoint, '/api/v1/nodes', reduceNode, signal);
-  const cluster = async (): Promise<Cluster> => ({ nodes: (await nodes.read()).live, pods: await pods.read() });
-  if (!options.isVolcano) return async () => observePods(await cluster(), schedulerName ?? 'default-scheduler');
+  const readClaims = followClaims(endpoint, signal);
+  const readCluster = async (workloads: Workload[] = []): Promise<Cluster> => {
+    const listed = { nodes: (await nodes.read()).live, pods: await pods.read() };
+    const waiting = [...listed.pods.live.filter(isWaiting), ...workloads.flatMap(({ podSets }) => podSets)];
+    return { ...listed, claims: await readClaims(waiting.flatMap(({ demand }) => demand?.claims ?? [])) };
+  };
+  if (!options.isVolcano) {
+    const readWorkloads = followKueue(endpoint, ownerLabel, signal);
+    return async () => {
+      const { workloads, failure } = await readWorkloads();
+      const cluster = await readCluster(workloads);
+      const observation = observePods(cluster, workloads, schedulerName ?? 'default-scheduler');
+      return { ...observation, failure: failure ?? cluster.claims.failure };
+    };
+  }
 
   const groups = new Mirror(
     endpoint,
@@ -40,8 +56,16 @@ function follow(endpoint: Endpoint, options: Options, signal: AbortSignal): () =
     signal,
   );
   const queues = new Mirror(endpoint, `${VOLCANO_API}/queues`, reduceQueue, signal);
-  return async () =>
-    observePodGroups(await cluster(), await groups.read(), (await queues.read()).live, schedulerName ?? 'volcano');
+  return async () => {
+    const cluster = await readCluster();
+    const observation = observePodGroups(
+      cluster,
+      await groups.read(),
+      (await queues.read()).live,
+      schedulerName ?? 'volcano',
+    );
+    return { ...observation, failure: cluster.claims.failure };
+  };
 }
 
 /** Watches the cluster from its first read until it rests. */

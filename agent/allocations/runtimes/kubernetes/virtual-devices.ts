@@ -1,0 +1,134 @@
+// What HAMi and Volcano's vGPU have in common. The kubelet's ids are only tokens there: their number is right, but a
+// scheduler chooses the devices and the amounts, and tells the plugin through an annotation.
+import { parseQuantity } from '../../../../common/clients/kubernetes.js';
+import { MIB } from '../../../../common/units.js';
+import type { DeviceClaim } from '../../device-claims.js';
+import type { StagedGrant } from './grants.js';
+import { haveSameMembers, type NodeDevices, type PodDevices, replicaClaim, withGuess } from './layers/layer.js';
+import { gpusIn } from './plugin-answer.js';
+
+/** What follows a device's UUID in a token. */
+const TOKEN_NUMBER = /-\d+$/;
+
+export function isGpuToken(id: string): boolean {
+  return /^GPU-[0-9a-f-]{36}-\d+$/.test(id);
+}
+
+/** An amount of 0, or one that is no number, sets no limit. */
+export function portionOf(id: string, mib: unknown, corePercent: unknown): DeviceClaim {
+  const positive = (amount: unknown, unit: number): number | undefined =>
+    Number(amount) > 0 ? Number(amount) * unit : undefined;
+  const percent = positive(corePercent, 1);
+  return { id, memoryBytes: positive(mib, MIB), share: percent && percent / 100 };
+}
+
+/**
+ * One container's part of an annotation of "UUID,TYPE,MIB,CORES" for each device. Versions differ in where they put
+ * ":" and ";" and in whether they leave gaps, but the devices always come in the containers' order.
+ * Undefined when it names another number of devices than the containers have.
+ */
+export function annotatedPortions(text: string, grant: StagedGrant, pod: PodDevices): DeviceClaim[] | undefined {
+  const entries = text.split(/[:;]/).filter((entry) => entry.includes(','));
+  const own = pod.grants.filter(({ resource }) => resource === grant.resource);
+  let [start, total] = [NaN, 0];
+  for (const { name, requests } of pod.details?.containers ?? []) {
+    if (name === grant.container) start = total;
+    // The kubelet's socket does not tell of init containers.
+    total +=
+      own.find(({ container }) => container === name)?.ids.length ?? parseQuantity(requests[grant.resource]) ?? 0;
+  }
+  if (total !== entries.length || Number.isNaN(start)) return undefined;
+  return entries.slice(start, start + grant.ids.length).map((entry) => {
+    const [id = '', , mib, corePercent] = entry.split(',');
+    return portionOf(id, mib, corePercent);
+  });
+}
+
+/** A pod can edit its annotation, but not its requests, and no scheduler gives less than those. */
+export function atLeastRequested(
+  portions: DeviceClaim[],
+  { container }: StagedGrant,
+  { details }: PodDevices,
+  resources: { memory: string; cores: string },
+): DeviceClaim[] {
+  const requests = details?.containers.find(({ name }) => name === container)?.requests ?? {};
+  const least = portionOf('', parseQuantity(requests[resources.memory]), parseQuantity(requests[resources.cores]));
+  return portions.map((portion) => {
+    const memoryBytes = Math.max(portion.memoryBytes ?? 0, least.memoryBytes ?? 0) || undefined;
+    const share = Math.max(portion.share ?? 0, Math.min(1, least.share ?? 0)) || undefined;
+    if (memoryBytes === portion.memoryBytes && share === portion.share) return portion;
+    return { ...portion, memoryBytes, share, guess: 'its annotation names less than it requested' };
+  });
+}
+
+/** The last resort: the devices that the tokens are named after. */
+export function tokenClaims({ ids, resource }: StagedGrant, { offers }: NodeDevices, guess: string): DeviceClaim[] {
+  return ids.map((id) => ({ ...replicaClaim(id, TOKEN_NUMBER, offers.get(resource)), guess, mayOverlap: true }));
+}
+
+/** The containers that run together add up. An init container runs before them, so it counts only where it has more. */
+export function peakOf(grants: StagedGrant[], read: (grant: StagedGrant) => DeviceClaim[]): DeviceClaim[] {
+  const peak = grants.filter(({ stage }) => stage === 'lasting').flatMap(read);
+  for (const claim of grants.filter(({ stage }) => stage === 'init').flatMap(read)) {
+    const others = peak.filter(({ id }) => id === claim.id);
+    const excessOf = (key: 'memoryBytes' | 'share'): number =>
+      Math.max(
+        0,
+        others.reduce((left, other) => left - (other[key] ?? 0), claim[key] ?? 0),
+      );
+    const isWhole = claim.memoryBytes === undefined && claim.share === undefined;
+    peak.push(isWhole ? claim : { ...claim, memoryBytes: excessOf('memoryBytes'), share: excessOf('share') });
+  }
+  return peak;
+}
+
+export interface VgpuAnnotation {
+  key: string;
+  /** Undefined when the pod has none. */
+  text: string | undefined;
+  /** False where the plugin can be set to count memory in larger units. */
+  isInMib: boolean;
+  /** The resources by which a container asks for memory and cores. */
+  resources: { memory: string; cores: string };
+}
+
+/** As far as the answer goes: it may be missing, give no amounts, or name the cards in another way. */
+function saySame(annotated: DeviceClaim[], answered: DeviceClaim[], isInMib: boolean): boolean {
+  if (answered.length === 0 || !answered.every(({ id }) => id.startsWith('GPU-'))) return true;
+  const hasAmounts = isInMib && answered.every(({ memoryBytes }) => memoryBytes !== undefined);
+  const asText = ({ id, memoryBytes }: DeviceClaim): string => (hasAmounts ? `${id} ${memoryBytes}` : id);
+  return haveSameMembers(annotated.map(asText), answered.map(asText));
+}
+
+/** One container's GPUs: by the plugin's answer, else by the annotation, else by the tokens. */
+export function readVgpus(
+  grant: StagedGrant,
+  pod: PodDevices,
+  node: NodeDevices,
+  annotation: VgpuAnnotation,
+): DeviceClaim[] {
+  const { key, text, resources } = annotation;
+  const annotated = text === undefined ? undefined : annotatedPortions(text, grant, pod);
+  const variables = grant.answer?.variables ?? {};
+  const answered = gpusIn(grant.answer).map((id, at) =>
+    portionOf(id, parseInt(variables[`CUDA_DEVICE_MEMORY_LIMIT_${at}`] ?? ''), variables.CUDA_DEVICE_SM_LIMIT),
+  );
+  const agrees = annotated && saySame(annotated, answered, annotation.isInMib);
+  const mismatch = text !== undefined && !agrees ? `its annotation ${key} differs from what it was given` : undefined;
+  const isSized = ({ id, memoryBytes }: DeviceClaim): boolean =>
+    memoryBytes !== undefined || !/^(GPU-|nvidia:\d+$|\/dev)/.test(id);
+
+  let claims: DeviceClaim[];
+  if (answered.length > 0 && answered.every(isSized)) claims = withGuess(answered, mismatch);
+  else if (annotated && agrees) {
+    // A MIG instance is its own limit.
+    claims = atLeastRequested(annotated, grant, pod, resources).map((claim) =>
+      claim.id.endsWith(']') ? { id: claim.id } : claim,
+    );
+  } else if (answered.length > 0) claims = withGuess(answered, mismatch ?? "the plugin's answer gives no amounts");
+  else return tokenClaims(grant, node, mismatch ?? `neither the plugin's answer nor the annotation ${key} was found`);
+
+  const isOversubscribed = (id: string): boolean =>
+    variables.CUDA_OVERSUBSCRIBE === 'true' || node.registered.some((card) => card.id === id && card.corePercent > 100);
+  return claims.map((claim) => ({ ...claim, mayOverlap: isOversubscribed(claim.id) }));
+}
