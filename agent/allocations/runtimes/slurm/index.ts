@@ -1,7 +1,7 @@
-import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
+import { runCommand } from '../../../../common/clients/command.js';
 import { errnoOf, messageOf } from '../../../../common/errors.js';
 import { MIB, SECOND_MS } from '../../../../common/units.js';
 import { uidOfPath } from '../../accounts.js';
@@ -32,17 +32,18 @@ const MAX_PROCESSES_TRIED = 16;
 /** The controller was asked and said no, so asking again would not help. */
 const FINAL_ANSWER = /Invalid job id|Access\/permission denied/i;
 
-function scontrol({ settings, environment, signal }: RuntimeHost, ...args: string[]): Promise<string> {
+async function scontrol({ settings, environment, signal }: RuntimeHost, ...args: string[]): Promise<string> {
   const env = { ...environment, SLURM_TIME_FORMAT: '%s' };
-  const options = { env, signal, timeout: SCONTROL_DEADLINE_MS, killSignal: 'SIGKILL', maxBuffer: 8 * MIB } as const;
-  return new Promise((resolve, reject) => {
-    execFile(settings.scontrol ?? 'scontrol', ['-d', '-o', 'show', ...args], options, (error, stdout, stderr) => {
-      if (!error) return resolve(stdout);
-      const said = (stderr.trim() || stdout.trim()).split('\n').at(-1);
-      const reason = error.killed ? 'no answer in time' : said || (errnoOf(error) ?? messageOf(error));
-      reject(new Error(`scontrol show ${args[0]} failed: ${reason}`));
-    });
-  });
+  const options = { env, signal, timeoutMs: SCONTROL_DEADLINE_MS, maxOutputBytes: 8 * MIB };
+  const { error, stdout, stderr } = await runCommand(
+    settings.scontrol ?? 'scontrol',
+    ['-d', '-o', 'show', ...args],
+    options,
+  );
+  if (!error) return stdout;
+  const said = (stderr.trim() || stdout.trim()).split('\n').at(-1);
+  const reason = error.killed ? 'no answer in time' : said || (errnoOf(error) ?? messageOf(error));
+  throw new Error(`scontrol show ${args[0]} failed: ${reason}`);
 }
 
 /** What this node knows of a job. The kernel gives its user, and root's slurmstepd the job id behind a SLUID. */

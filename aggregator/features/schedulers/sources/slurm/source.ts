@@ -1,5 +1,5 @@
-import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
+import { runCommand } from '../../../../../common/clients/command.js';
 import { errnoOf, messageOf, PoolstatError } from '../../../../../common/errors.js';
 import { formatBytes, MIB } from '../../../../../common/units.js';
 import type { Source } from '../source.js';
@@ -19,21 +19,18 @@ export function slurmSource(squeue: string, slurmConf: string | undefined): Sour
   };
   const beside = (program: string): string => squeue.replace(/[^/]*$/, program);
 
-  function run(program: string, args: string[], signal: AbortSignal, mayFail: boolean = false): Promise<string> {
-    const options = { env, maxBuffer: MAX_OUTPUT_BYTES, killSignal: 'SIGKILL' } as const;
-    return new Promise((resolve, reject) => {
-      const child = execFile(program, args, options, (error, stdout, stderr) => {
-        signal.removeEventListener('abort', kill);
-        if (!error || mayFail) return resolve(stdout);
-        if (errnoOf(error) === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER') {
-          return reject(new PoolstatError('limit', `${program} printed more than ${formatBytes(MAX_OUTPUT_BYTES)}`));
-        }
-        const said = stderr.trim().split('\n').at(-1) || errnoOf(error) || messageOf(error).split(' ', 2).join(' ');
-        reject(new PoolstatError('unavailable', `${program} failed: ${said === 'ENOENT' ? 'no such program' : said}`));
-      });
-      const kill = (): void => void child.kill('SIGKILL');
-      signal.addEventListener('abort', kill);
+  async function run(program: string, args: string[], signal: AbortSignal, mayFail: boolean = false): Promise<string> {
+    const { error, stdout, stderr } = await runCommand(program, args, {
+      env,
+      signal,
+      maxOutputBytes: MAX_OUTPUT_BYTES,
     });
+    if (!error || mayFail) return stdout;
+    if (errnoOf(error) === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER') {
+      throw new PoolstatError('limit', `${program} printed more than ${formatBytes(MAX_OUTPUT_BYTES)}`);
+    }
+    const said = stderr.trim().split('\n').at(-1) || errnoOf(error) || messageOf(error).split(' ', 2).join(' ');
+    throw new PoolstatError('unavailable', `${program} failed: ${said === 'ENOENT' ? 'no such program' : said}`);
   }
 
   return {
