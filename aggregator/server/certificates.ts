@@ -54,9 +54,10 @@ export async function certify(
 async function signerOf(issuer: Identity): Promise<{ name: x509.Name; key: webcrypto.CryptoKey; keyId?: string }> {
   const certificate = new x509.X509Certificate(issuer.certificate);
   const keyBytes = createPrivateKey(issuer.privateKey).export({ type: 'pkcs8', format: 'der' });
+  const algorithm = certificate.publicKey.algorithm as webcrypto.EcKeyImportParams;
   return {
     name: certificate.subjectName,
-    key: await subtle.importKey('pkcs8', keyBytes, certificate.publicKey.algorithm, false, ['sign']),
+    key: await subtle.importKey('pkcs8', keyBytes, algorithm, false, ['sign']),
     keyId: certificate.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId,
   };
 }

@@ -28,6 +28,10 @@ describe('a method', () => {
     expect(await (await get('NodeService/GetNode?node=gpu1')).json()).toEqual(body);
   });
 
+  test('serves by GET what is declared to only read, whatever its name', async () => {
+    expect((await get('GroupService/ExportGroups')).status).toBe(200);
+  });
+
   test('reads numbers, booleans and lists from a query', async () => {
     const query = `node=gpu1&sinceMs=${lab.nowMs - 60_000}&names=cpuUsedCores&names=cpuTotalCores`;
     const { series } = await (await get(`HistoryService/GetNodeHistory?${query}`)).json();
