@@ -151,6 +151,17 @@ test("an export has its coverage and each allocation's time, even when it is emp
   expect(await exported('b')).toMatchObject({ coverage: { nodesReporting: 0, nodesExpected: 1 }, allocations: [] });
 });
 
+test('the API and the CLI take the same time zones', async () => {
+  const usage = (timeZone: string) => lab.client.call(LedgerServiceDefinition, 'getUsage', { by: 'day', timeZone });
+  for (const zone of ['CST', 'ist', 'BST'])
+    await expect(usage(zone)).rejects.toThrow(/^time_zone: .* is an abbreviation/);
+  expect((await cli('usage', '--time-zone', 'CST')).stderr).toMatch(/is an abbreviation/);
+  expect((await usage('America/Chicago')).rows).toMatchObject([{ key: '2026-02-28' }]);
+  // CET is a zone's own name, and some hosts are set to it.
+  const onHost = await runProgram('cli', ['usage', '--by', 'day', '--address', lab.grpc], { env: { TZ: 'CET' } });
+  expect(onHost.stdout).toMatch(/^2026-03-01 /m);
+});
+
 test('the waste of idle holders is summed, and its cost over those that have a price', async () => {
   const holding = (id: string, model: string) => ({
     facts: { devices: [{ id, model }], allocations: [{ id, devices: [{ deviceId: id }] }] },

@@ -1,5 +1,6 @@
 import { setImmediate as yieldTurn } from 'node:timers/promises';
-import { invalid, oneOf, quote } from '../../../common/errors.js';
+import { invalid, messageOf, oneOf } from '../../../common/errors.js';
+import { formatTime, namedZone, type Zone } from '../../../common/formats/time-zone.js';
 import { addKnown, DAY_MS, floorTo } from '../../../common/units.js';
 import type { GetUsageRequest, GetUsageResponse, UsageRow } from '../../../proto/generated/poolstat/v1/ledger.js';
 import type { Context } from '../../core/context.js';
@@ -148,18 +149,15 @@ async function pricer(
 }
 
 function dayNamer(timeZone: string): (timeMs: number) => string {
-  let format: Intl.DateTimeFormat;
+  let zone: Zone;
   try {
-    format = new Intl.DateTimeFormat('en', { timeZone, year: 'numeric', month: '2-digit', day: '2-digit' });
-  } catch {
-    throw invalid(`time_zone must be an IANA name such as Europe/Paris, not ${quote(timeZone)}`);
+    zone = namedZone(timeZone);
+  } catch (error) {
+    throw invalid(`time_zone: ${messageOf(error)}`);
   }
   const known = new Map<number, string>();
   return (timeMs) => {
-    if (!known.has(timeMs)) {
-      const parts = new Map(format.formatToParts(timeMs).map(({ type, value }) => [type, value]));
-      known.set(timeMs, `${parts.get('year')}-${parts.get('month')}-${parts.get('day')}`);
-    }
+    if (!known.has(timeMs)) known.set(timeMs, formatTime(timeMs, zone).slice(0, 'YYYY-MM-DD'.length));
     return known.get(timeMs)!;
   };
 }

@@ -108,12 +108,12 @@ export function toSeries(
   columns: Column<never>[],
   names: string[] = [],
 ): Series[] {
-  return columns.flatMap(({ name, step }, column) => {
+  return columns.flatMap(({ id, name, step }) => {
     if (names.length > 0 && !names.includes(name)) return [];
     const points: Point[] = [];
     for (const { rows, entity } of parts) {
       for (const row of rows) {
-        const found = row.read(entity, column);
+        const found = row.read(entity, id);
         if (!found) continue;
         const [mean, min, max] = [fromSteps(found.mean, step), fromSteps(found.min, step), fromSteps(found.max, step)];
         points.push({ timeMs: row.fromMs, mean, min, max });
