@@ -1,6 +1,5 @@
 import { BinaryReader, type BinaryWriter } from '@bufbuild/protobuf/wire';
 import type { MethodDefinition, ServiceDefinition } from '@grpc/grpc-js';
-import { BufferWriter } from './writer.js';
 
 /** The version of the ingest protocol, sent in Hello. */
 export const PROTOCOL_VERSION = 1;
@@ -34,17 +33,9 @@ export type RequestOf<Method extends RpcMethod> = ReturnType<Method['requestType
 export type ResponseOf<Method extends RpcMethod> = ReturnType<Method['responseType']['decode']>;
 export type PartialRequestOf<Method extends RpcMethod> = Parameters<Method['requestType']['fromPartial']>[0];
 
-/** A new writer starts small and doubles, so one is kept, unless a huge message or a failure has been through it. */
-let spareWriter: BufferWriter | undefined;
-const MAX_SPARE_BYTES = 2 ** 20;
-
 export function encode<Message>(codec: Pick<Codec<Message>, 'encode'>, message: Message): Buffer {
-  const writer = spareWriter ?? new BufferWriter();
-  spareWriter = undefined;
-  codec.encode(message, writer as unknown as BinaryWriter);
-  const bytes = writer.finish();
-  if (bytes.length < MAX_SPARE_BYTES) spareWriter = writer;
-  return bytes;
+  const bytes = codec.encode(message).finish();
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
 /** Node reads a string out of a Buffer several times as fast as the portable way. */

@@ -1,10 +1,10 @@
 import { floorTo, MINUTE_MS } from '../../common/units.js';
 import { type DeviceHolding, DeviceHoldings, IngestState } from '../../proto/generated/poolstat/store/v1/store.js';
 import type { Event } from '../../proto/generated/poolstat/v1/events.js';
-import { encode } from '../../proto/rpc.js';
 import type { StoredReport } from '../model/stored-report.js';
 import { Tallies } from '../model/tally.js';
 import { refuseWhileRestoring } from './backup-keys.js';
+import { encodePerReport } from './buffer-writer.js';
 import { putEvent } from './events.js';
 import type { Shard } from './key-layout.js';
 import type { RedisClient } from './redis.js';
@@ -125,8 +125,8 @@ export class CommitStore {
       transaction.expectField(nodeKey, 'token', expectedToken, expectedToken);
       const fields: Argument[] = ['token', nextToken];
       if (view) fields.push(...writeView(transaction, shard, node, view));
-      if (history) fields.push('state', encode(IngestState, history.state));
-      if (history?.holdings) fields.push('holdings', encode(DeviceHoldings, { holdings: history.holdings }));
+      if (history) fields.push('state', encodePerReport(IngestState, history.state));
+      if (history?.holdings) fields.push('holdings', encodePerReport(DeviceHoldings, { holdings: history.holdings }));
       transaction.write('HSET', nodeKey, ...fields);
       if (!history) continue;
 

@@ -1,5 +1,5 @@
 import { KIB, MIB } from '../../common/units.js';
-import { writeText } from '../../proto/write-text.js';
+import { writeText } from './write-text.js';
 
 export type Argument = string | number | Buffer;
 

@@ -4,6 +4,7 @@ import { DeliveryCounts, Node } from '../../proto/generated/poolstat/v1/nodes.js
 import { Facts, Sample } from '../../proto/generated/poolstat/v1/report.js';
 import { type Codec, decode, encode } from '../../proto/rpc.js';
 import { type StoredReport, unpackStoredReport } from '../model/stored-report.js';
+import { encodePerReport } from './buffer-writer.js';
 import { byShard, type Shard, type Sharded, shardsOf } from './key-layout.js';
 import { type RedisClient, repliesOf } from './redis.js';
 import type { Argument } from './script-arguments.js';
@@ -27,7 +28,7 @@ export interface View {
 
 /** One value that decodes as a `Node` or as `NodeCells`, so that a reader pays only for the part that it needs. */
 export function packSummary(summary: Node, cells: DeviceCell[]): Buffer {
-  return encode(
+  return encodePerReport(
     { encode: (node, writer) => NodeCells.encode({ problemCount: 0, cells }, Node.encode(node, writer)) },
     summary,
   );

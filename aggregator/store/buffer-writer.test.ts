@@ -2,9 +2,9 @@ import { ScalarType } from '@bufbuild/protobuf';
 import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { Report } from './generated/poolstat/v1/report.js';
-import { decode, encode } from './rpc.js';
-import { BufferWriter } from './writer.js';
+import { Report } from '../../proto/generated/poolstat/v1/report.js';
+import { decode } from '../../proto/rpc.js';
+import { BufferWriter, encodePerReport } from './buffer-writer.js';
 
 const text = fc.oneof(
   fc.string({ maxLength: 60, size: 'max' }),
@@ -70,6 +70,6 @@ test.each([
 });
 
 test('a message that fails leaves nothing in the next', () => {
-  expect(() => encode(Report, Report.create({ fromMs: 1, toMs: 0.5 }))).toThrow();
-  expect(decode(Report, encode(Report, Report.create({ toMs: 2 })))).toEqual(Report.create({ toMs: 2 }));
+  expect(() => encodePerReport(Report, Report.create({ fromMs: 1, toMs: 0.5 }))).toThrow();
+  expect(decode(Report, encodePerReport(Report, Report.create({ toMs: 2 })))).toEqual(Report.create({ toMs: 2 }));
 });

@@ -1,4 +1,5 @@
 import { BinaryWriter, type WireType } from '@bufbuild/protobuf/wire';
+import type { Codec } from '../../proto/rpc.js';
 import { writeText } from './write-text.js';
 
 type RareType = 'int32' | 'sint32' | 'fixed32' | 'sfixed32' | 'uint64' | 'fixed64' | 'sfixed64' | 'float';
@@ -138,4 +139,18 @@ function putVarint(buffer: Buffer, at: number, value: number): number {
 function toInt64(value: number): bigint {
   if (!Number.isInteger(value) || Math.abs(value) >= 2 ** 63) throw new RangeError(`invalid int64: ${value}`);
   return BigInt(value);
+}
+
+/** A new writer starts small and doubles, so one is kept, unless a huge message or a failure has been through it. */
+let spareWriter: BufferWriter | undefined;
+const MAX_SPARE_BYTES = 2 ** 20;
+
+/** For what the aggregator writes on every report. Elsewhere `encode` will do. */
+export function encodePerReport<Message>(codec: Pick<Codec<Message>, 'encode'>, message: Message): Buffer {
+  const writer = spareWriter ?? new BufferWriter();
+  spareWriter = undefined;
+  codec.encode(message, writer as unknown as BinaryWriter);
+  const bytes = writer.finish();
+  if (bytes.length < MAX_SPARE_BYTES) spareWriter = writer;
+  return bytes;
 }
