@@ -122,7 +122,7 @@ function factsOf(group: Group, wrapper: AllocationFacts | undefined, host: Facts
     limits: knownResources(overCgroups(group, ({ limits }) => limits)),
     devices: [],
     suspended: description.suspended || undefined,
-    infrastructure: description.infrastructure || undefined,
+    infrastructure: (description.infrastructure && !description.devicesAreGranted) || undefined,
     startedMs: startedMs > 0 && startedMs < Number.MAX_SAFE_INTEGER ? Math.round(startedMs) : undefined,
   };
 }
@@ -153,7 +153,9 @@ export function buildFacts(groups: readonly Group[], host: FactsHost): Map<Group
 
     const claims = group.description?.devices ?? [];
     if (claims.length === 0 || built.infrastructure || host.devices.length === 0) continue;
-    const { reservations, unknownIds } = resolveClaims(claims, host.devices);
+    // A scheduler that runs inside another's allocation grants the same devices a second time.
+    const own = group.wrapper ? claims.map((claim) => ({ ...claim, mayOverlap: true })) : claims;
+    const { reservations, unknownIds } = resolveClaims(own, host.devices);
     built.devices = reservations;
     const isGranted = host.runtimeNamed(group.runtime).isScheduler || group.description?.devicesAreGranted;
     (isGranted ? granted : accessed).push(reservations);

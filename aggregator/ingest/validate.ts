@@ -33,6 +33,10 @@ export function validateSample(sample: Sample | undefined): asserts sample is Sa
   checkCount('faults', sample.faults, LIMITS.faultsPerNode);
   checkCount('problems', sample.problems, LIMITS.problemsPerNode);
   for (const part of [...sample.faults, ...sample.problems]) checkFields(part, LIMITS.messageLength);
+  for (const { allocationIds, deviceIds } of sample.problems.flatMap(({ subjects }) => subjects ?? [])) {
+    checkCount('allocations in a problem', allocationIds, LIMITS.allocationsPerNode);
+    checkCount('devices in a problem', deviceIds, LIMITS.devicesPerNode);
+  }
   if (sample.agent) {
     checkAmount('spoolBytes', sample.agent.spoolBytes, MAX_AMOUNT);
     checkAmount('clockSkewSeconds', Math.abs(sample.agent.clockSkewSeconds ?? 0), MAX_AMOUNT);

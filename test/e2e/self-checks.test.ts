@@ -129,7 +129,7 @@ test('a lasting disagreement is named in health, status and /metrics', async () 
   const metrics = await (await fetch(`${aggregator.url}/metrics`)).text();
   expect(metrics).toMatch(/^poolstat_agent_disagreement\{.*kind="ungranted-use".*\} 1$/m);
   expect(metrics).not.toContain('source="self-check"');
-  expect(await json('status')).toMatchObject({ trustworthy: false });
+  expect((await json('status')).concerns).toContainEqual(expect.stringMatching(/^vault-9 .*ungranted-use/));
 });
 
 test('whoever works on the card pays for it, as an estimate, and the monitor pays nothing', async () => {

@@ -10,6 +10,7 @@ import type { ServerInfo } from '../../store/server-info.js';
 import { eventsIn } from '../events/events.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { currentNodes } from '../nodes/current.js';
+import { isDisagreement } from '../nodes/problems.js';
 import { clockConcerns } from './clock-concerns.js';
 import type { GrowthMeter } from './growth-meter.js';
 import { type NodeShape, projectPoolBytes } from './projection.js';
@@ -25,6 +26,7 @@ export async function getStatus(context: Context, { caller }: Call, meter: Growt
   const delivery = DeliveryCounts.create();
   const agents = { spoolBytes: 0, backlogReports: 0, worstClockSkewSeconds: undefined as number | undefined };
   const named = { silent: [] as string[], unheard: [] as string[], behind: [] as string[], troubled: [] as string[] };
+  const nodesByDisagreement = new Map<string, string[]>();
   const { refusal } = context.store.writes;
   const wereUnheard = context.store.writes.unheardMs() !== undefined;
   const skewsSeconds: number[] = [];
@@ -52,7 +54,9 @@ export async function getStatus(context: Context, { caller }: Call, meter: Growt
         agents.worstClockSkewSeconds = skew;
       if (skew !== undefined) skewsSeconds.push(skew);
       if (backlogReports > USUAL_BACKLOG_REPORTS) named.behind.push(record.name);
-      if (sample.problems.length > 0) named.troubled.push(record.name);
+      if (!sample.problems.every(isDisagreement)) named.troubled.push(record.name);
+      for (const { kind = '' } of sample.problems.filter(isDisagreement))
+        nodesByDisagreement.set(kind, [...(nodesByDisagreement.get(kind) ?? []), record.name]);
     }
     const observed = await Promise.all(shardsOf(pool).map((shard) => context.store.growth.of(shard)));
     projectedBytes += projectPoolBytes(context.settings, pool.shards, shapes, observed);
@@ -71,6 +75,9 @@ export async function getStatus(context: Context, { caller }: Call, meter: Growt
     ...about(named.silent, 'not reporting'),
     ...about(named.behind, 'still sending a backlog, so recent history is incomplete'),
     ...about(named.troubled, 'unable to read a source (see: poolstat health)'),
+    ...[...nodesByDisagreement].flatMap(([kind, nodes]) =>
+      about(nodes, `failing the self-check ${kind}, so some hours are estimated (see: poolstat health)`),
+    ),
     ...about(
       [...new Set(gaps.map(({ node }) => node))],
       `missing reports that were lost or refused in the last ${formatDuration(DAY_MS)}`,
