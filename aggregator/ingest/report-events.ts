@@ -2,7 +2,7 @@ import { formatDuration } from '../../common/units.js';
 import type { DeviceHolding } from '../../proto/generated/poolstat/store/v1/store.js';
 import { Event } from '../../proto/generated/poolstat/v1/events.js';
 import type { Fault, Sample } from '../../proto/generated/poolstat/v1/report.js';
-import type { NodeAccount } from '../model/totals/account.js';
+import type { NodeAttribution } from '../model/totals/attribution.js';
 
 /** Which report something came in. An event's id is made from it, so a replay gives the same ids. */
 export interface Origin {
@@ -21,14 +21,14 @@ function eventAt(
   return Event.create({ id: `${node}/${epoch}-${sequence}-${suffix}`, pool, node, startMs: toMs, ...fields });
 }
 
-export function holdingsOf({ devices }: NodeAccount): DeviceHolding[] {
+export function holdingsOf({ devices }: NodeAttribution): DeviceHolding[] {
   return devices.flatMap(({ facts, holdings }) =>
     holdings.map(({ holder }) => ({ deviceId: facts.id, allocation: holder.facts })),
   );
 }
 
 /** An allocation's facts are the same object until they change. */
-export function areHoldingsOf({ devices }: NodeAccount, known: DeviceHolding[]): boolean {
+export function areHoldingsOf({ devices }: NodeAttribution, known: DeviceHolding[]): boolean {
   let at = 0;
   for (const { facts, holdings } of devices) {
     for (const { holder } of holdings) {

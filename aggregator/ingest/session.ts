@@ -13,7 +13,7 @@ import { MAX_AHEAD_MS } from '../model/clock.js';
 import { policyAt } from '../model/policy.js';
 import { packStoredReport, type StoredReport } from '../model/stored-report.js';
 import { Tallies } from '../model/tally.js';
-import { accountNode, type NodeAccount } from '../model/totals/account.js';
+import { attributeReport, type NodeAttribution } from '../model/totals/attribution.js';
 import { reportedCell, summarize } from '../model/totals/summary.js';
 import type { Cursor, IngestPosition, NodeCommit } from '../store/commits.js';
 import type { ViewUpdate } from '../store/views.js';
@@ -35,14 +35,14 @@ export interface NodeSituation {
 /** A report that has passed every check, with its totals. */
 interface Admitted {
   report: Report & { sample: Sample };
-  account: NodeAccount;
+  attribution: NodeAttribution;
 }
 
 /** The latest report that was taken in, ready to become the node's view. */
 interface Latest {
   report: StoredReport;
   sample: Sample;
-  account: NodeAccount;
+  attribution: NodeAttribution;
 }
 
 export function newStreamId(): string {
@@ -143,8 +143,8 @@ export class Session {
       this.position.cursors.set(batch.epoch, cursor);
       history.cursors.set(batch.epoch, cursor);
     }
-    if (this.latest && !areHoldingsOf(this.latest.account, this.holdings)) {
-      history.holdings = this.holdings = holdingsOf(this.latest.account);
+    if (this.latest && !areHoldingsOf(this.latest.attribution, this.holdings)) {
+      history.holdings = this.holdings = holdingsOf(this.latest.attribution);
     }
     if (situation.leaving) {
       history.events.push(...state.openFaults.map((event) => ({ ...event, endMs: state.lastToMs })));
@@ -183,9 +183,9 @@ export class Session {
       checkTimes(report, rules, 0);
       if (toMs <= newerThanMs) return undefined;
       const facts = new KnownFacts(report.facts);
-      const account = accountNode(this.node, sample, facts, toMs, policyAt(rules.policies, toMs));
+      const attribution = attributeReport(this.node, sample, facts, toMs, policyAt(rules.policies, toMs));
       const stored = packStoredReport(fromMs, toMs, live.report);
-      return viewOf({ report: stored, sample, account }, facts.scheduling, facts.toFacts());
+      return viewOf({ report: stored, sample, attribution }, facts.scheduling, facts.toFacts());
     } catch {
       return undefined;
     }
@@ -203,8 +203,8 @@ export class Session {
       validateSample(sample);
       checkTimes(report, rules, this.position.slotFloorMs);
       this.facts.apply(facts, sample);
-      const account = accountNode(this.node, sample, this.facts.known, toMs, policyAt(rules.policies, toMs));
-      return { report: report as Admitted['report'], account };
+      const attribution = attributeReport(this.node, sample, this.facts.known, toMs, policyAt(rules.policies, toMs));
+      return { report: report as Admitted['report'], attribution };
     } catch (error) {
       if (sample) this.facts.apply(facts && validPartOf(facts), sample);
       this.facts.markStale('reports');
@@ -213,7 +213,7 @@ export class Session {
   }
 
   private count(
-    { report, account }: Admitted,
+    { report, attribution }: Admitted,
     bytes: Uint8Array,
     identity: { epoch: string; sequence: number },
     history: History,
@@ -243,31 +243,31 @@ export class Session {
 
     const slots = slotsOf(fromMs, toMs);
     if (slots.length > 0) {
-      for (const [name, sums] of slotSums(account, toMs > maintenanceSinceMs)) {
+      for (const [name, sums] of slotSums(attribution, toMs > maintenanceSinceMs)) {
         for (const slotMs of slots) history.slots.add(slotMs, name, sums);
       }
     }
     if (sample.faults.length > 0 || state.openFaults.length > 0) {
-      const before = this.latest?.account;
+      const before = this.latest?.attribution;
       const holdings = (): DeviceHolding[] => [
         ...(before ? holdingsOf(before) : this.holdings),
-        ...holdingsOf(account),
+        ...holdingsOf(attribution),
       ];
       const { open, changed } = trackFaults(state.openFaults, sample, holdings, origin);
       state.openFaults = open;
       history.events.push(...changed);
     }
-    this.latest = { report: stored, sample, account };
+    this.latest = { report: stored, sample, attribution };
   }
 }
 
 function viewOf(
-  { report, sample, account }: Latest,
+  { report, sample, attribution }: Latest,
   scheduling: SchedulingFacts | undefined,
   facts: Facts | undefined,
 ): ViewUpdate {
-  const summary = summarize(account, sample, scheduling, report.toMs);
-  return { report, facts, summary, cells: account.devices.map(reportedCell) };
+  const summary = summarize(attribution, sample, scheduling, report.toMs);
+  return { report, facts, summary, cells: attribution.devices.map(reportedCell) };
 }
 
 function decodeReport(bytes: Uint8Array, clockOffsetMs: number): Report {

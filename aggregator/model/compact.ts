@@ -8,7 +8,7 @@ import { LedgerWriter } from './ledger/ledger-writer.js';
 import { unpack } from './packing.js';
 import { type Policy, policyAt } from './policy.js';
 import { unpackStoredReport } from './stored-report.js';
-import { accountNode } from './totals/account.js';
+import { attributeReport } from './totals/attribution.js';
 
 /** A node's compacted state, and the committed reports that come after it. They are read at one instant. */
 export interface CompactionInput {
@@ -59,9 +59,9 @@ export function compact(
     // After a failover, the agent may replay what the old primary had already handed to a compaction.
     if (!sample || toMs <= throughMs) continue;
     factsChanged = facts.apply(changes, sample) || factsChanged;
-    const account = accountNode(node, sample, facts, toMs, policyAt(policies, toMs));
-    if (parts !== 'ledger') history.add(account, Math.max(fromMs, throughMs), toMs);
-    if (parts !== 'history') ledger.add(account, Math.max(fromMs, throughMs), toMs);
+    const attribution = attributeReport(node, sample, facts, toMs, policyAt(policies, toMs));
+    if (parts !== 'ledger') history.add(attribution, Math.max(fromMs, throughMs), toMs);
+    if (parts !== 'history') ledger.add(attribution, Math.max(fromMs, throughMs), toMs);
     throughMs = toMs;
   }
   return {

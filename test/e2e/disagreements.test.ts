@@ -5,7 +5,7 @@ import { NO_PATIENCE, SelfChecks } from '../../agent/self-checks/self-checks.js'
 import { LedgerSum } from '../../aggregator/model/ledger/ledger-sums.js';
 import { LedgerWriter } from '../../aggregator/model/ledger/ledger-writer.js';
 import { DEFAULT_POLICY } from '../../aggregator/model/policy.js';
-import { accountNode } from '../../aggregator/model/totals/account.js';
+import { attributeReport } from '../../aggregator/model/totals/attribution.js';
 import { GIB } from '../../common/units.js';
 import { Facts, Sample } from '../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../proto/known-facts.js';
@@ -60,7 +60,7 @@ function run({ grants, cards }) {
     })),
   }));
   const [sample, facts] = [Sample.create({ allocations, devices }), Facts.create({ allocations, devices: DEVICES })];
-  const bill = () => accountNode('n', sample, new KnownFacts(facts), 0, DEFAULT_POLICY);
+  const bill = () => attributeReport('n', sample, new KnownFacts(facts), 0, DEFAULT_POLICY);
   // An older agent checks nothing.
   const unchecked = bill();
   sample.problems = new SelfChecks(NO_PATIENCE).check({ sample, facts }, 0);

@@ -71,9 +71,9 @@ export async function describeResourceDetail(call: ActionCall): Promise<object> 
 export async function describeSpecs({ context, pool, request }: ActionCall): Promise<object> {
   request.read('ResourceGroupType', choice('ai'));
   const models = new Map<string, { total: number; mostOnANode: number }>();
-  for await (const { account } of currentNodes(context, await nodesOf(context, [pool]))) {
-    for (const model of new Set(account.devices.map(({ facts }) => facts.model))) {
-      const count = account.devices.filter(({ facts }) => facts.model === model).length;
+  for await (const { attribution } of currentNodes(context, await nodesOf(context, [pool]))) {
+    for (const model of new Set(attribution.devices.map(({ facts }) => facts.model))) {
+      const count = attribution.devices.filter(({ facts }) => facts.model === model).length;
       const { total = 0, mostOnANode = 0 } = models.get(model) ?? {};
       models.set(model, { total: total + count, mostOnANode: Math.max(mostOnANode, count) });
     }

@@ -24,7 +24,7 @@ export function phaseOf({
   return lastReportMs === undefined && status === 'late' ? 'Creating' : 'Abnormal';
 }
 
-export function hostResources({ account: { host } }: CurrentNode): Resources {
+export function hostResources({ attribution: { host } }: CurrentNode): Resources {
   return { cpuCores: host.cpuTotalCores, memoryBytes: host.memoryTotalBytes };
 }
 
@@ -35,22 +35,22 @@ export function schedulableResources(node: CurrentNode): Resources {
 }
 
 function renderNode(node: CurrentNode): object {
-  const { record, account, facts } = node;
+  const { record, attribution, facts } = node;
   const takesWork = phaseOf(node) === 'Available' && !facts.scheduling?.unschedulableReason;
   const [all, free] = [new DeviceAmounts(), new DeviceAmounts()];
-  for (const device of account.devices) {
+  for (const device of attribution.devices) {
     all.add(resourceNameOf(device.facts), 1);
     free.add(resourceNameOf(device.facts), Number(takesWork && device.state === 'free'));
   }
   const unreserved = (key: keyof Resources): number | undefined => {
     const amount = schedulableResources(node)[key];
-    return amount && (takesWork ? Math.max(0, amount - (account.reserved[key] ?? 0)) : 0);
+    return amount && (takesWork ? Math.max(0, amount - (attribution.reserved[key] ?? 0)) : 0);
   };
   return {
     kind: 'Node',
     apiVersion: 'v2',
     metadata: { name: record.name, creationTimestamp: formatTime(record.createdMs) },
-    spec: { flavor: flavorOf(account) },
+    spec: { flavor: flavorOf(attribution) },
     status: {
       phase: phaseOf(node),
       az: ZONE,

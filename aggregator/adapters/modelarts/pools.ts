@@ -28,7 +28,7 @@ function inWorkspace(pools: PoolRecord[], request: FastifyRequest): PoolRecord[]
 export async function showPool(context: Context, pool: PoolRecord): Promise<object> {
   const nodes: { flavor: string; phase: string }[] = [];
   for await (const node of currentNodes(context, await nodesOf(context, [pool]))) {
-    nodes.push({ flavor: flavorOf(node.account), phase: phaseOf(node) });
+    nodes.push({ flavor: flavorOf(node.attribution), phase: phaseOf(node) });
   }
   const inPhase = (...phases: string[]): typeof nodes => nodes.filter(({ phase }) => phases.includes(phase));
   const byFlavor = (some: typeof nodes): { flavor: string; count: number }[] =>
@@ -99,7 +99,7 @@ class Total {
 async function runtimeTable(context: Context, pool: PoolRecord): Promise<object> {
   const [allocated, capacity, maximum] = [new Total(), new Total(), new Total()];
   for await (const node of currentNodes(context, await nodesOf(context, [pool]))) {
-    const { devices, reserved } = node.account;
+    const { devices, reserved } = node.attribution;
     maximum.add(hostResources(node));
     for (const { facts } of devices) maximum.devices.add(modelKeyOf(facts), 1);
     if (node.status !== 'ready') continue;

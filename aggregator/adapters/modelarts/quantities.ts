@@ -1,7 +1,7 @@
 import { KIB } from '../../../common/units.js';
 import { isVendor, type Vendor } from '../../../common/vendors.js';
 import type { DeviceFacts, Resources } from '../../../proto/generated/poolstat/v1/report.js';
-import type { NodeAccount } from '../../model/totals/account.js';
+import type { NodeAttribution } from '../../model/totals/attribution.js';
 
 /** Amounts of devices, by a resource's name or a model's. */
 export class DeviceAmounts {
@@ -35,7 +35,7 @@ export function modelKeyOf({ vendor, model }: DeviceFacts): string {
 }
 
 /** A name for a node's hardware, such as "poolstat.64u.8x.nvidia-a100-sxm4-80gb". */
-export function flavorOf({ host, devices }: NodeAccount): string {
+export function flavorOf({ host, devices }: NodeAttribution): string {
   const cards = devices[0] ? [`${devices.length}x`, modelKeyOf(devices[0].facts)] : [];
   return ['poolstat', host.cpuTotalCores === undefined ? 'unknown' : `${host.cpuTotalCores}u`, ...cards].join('.');
 }

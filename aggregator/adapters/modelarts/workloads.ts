@@ -7,7 +7,7 @@ import { nodesOf } from '../../core/scope.js';
 import { type CurrentNode, currentNodes } from '../../features/nodes/current.js';
 import { visibleAllocations } from '../../features/nodes/describe.js';
 import { listWaitingJobs } from '../../features/schedulers/queries.js';
-import type { Holder } from '../../model/totals/account.js';
+import type { Holder } from '../../model/totals/attribution.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { toSignedRequest } from '../signing.js';
 import { choiceParameter, countParameter } from './parameters.js';
@@ -92,7 +92,7 @@ function toRunning(parts: { node: CurrentNode; holder: Holder }[], nowMs: number
   return {
     ...identityOf(jobId || id, jobName || name, namespace),
     type: typeOf(labels),
-    flavor: flavorOf(node.account),
+    flavor: flavorOf(node.attribution),
     status: parts.every((part) => part.node.status === 'ready') ? 'Running' : 'Abnormal',
     resourceRequirement: {
       ...(cores !== undefined && { cpu: `${Number(cores.toFixed(3))} Cores` }),

@@ -91,8 +91,8 @@ function nomadUsedBytes({ memoryTotalBytes, memoryFreeBytes, memoryCacheBytes }:
   return Math.max(0, memoryTotalBytes - memoryFreeBytes - (memoryCacheBytes ?? 0));
 }
 
-export function toNomadHostStats({ account, facts, lastReportMs = 0 }: CurrentNode): Json {
-  const { host, coreMhz = 0, devices } = account;
+export function toNomadHostStats({ attribution, facts, lastReportMs = 0 }: CurrentNode): Json {
+  const { host, coreMhz = 0, devices } = attribution;
   const memory = host.kernelMemory ?? host;
   const readings = devices.map(({ facts: { id, vendor, model }, sample }) => ({
     ...sample,
@@ -131,6 +131,6 @@ export function toNomadHostStats({ account, facts, lastReportMs = 0 }: CurrentNo
       })),
     AllocDirStats: undefined,
     DeviceStats: devices.length > 0 ? toDeviceGroups(readings, lastReportMs) : undefined,
-    AllocatedResourceUsage: toNomadUsage(allocatedResourceUsage(account), lastReportMs),
+    AllocatedResourceUsage: toNomadUsage(allocatedResourceUsage(attribution), lastReportMs),
   };
 }

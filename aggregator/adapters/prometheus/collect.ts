@@ -88,13 +88,13 @@ async function addSchedulers(out: Exposition, context: Context, pool: string): P
 }
 
 function addNode(out: Exposition, node: CurrentNode, caller: Caller, sections: ReadonlySet<Section>): void {
-  const { pool, record, account } = node;
+  const { pool, record, attribution } = node;
   const labels = { pool: pool.name, ...simulatedLabel(record.simulated), node: record.name };
   if (sections.has('nodes')) out.add(NODE_STATUS, labels, node);
   if (node.status !== 'ready') return;
   if (sections.has('nodes')) out.add(NODE, labels, node);
   if (sections.has('agents')) out.add(AGENT, labels, node);
-  for (const device of sections.has('devices') ? account.devices : []) {
+  for (const device of sections.has('devices') ? attribution.devices : []) {
     const { facts, sample } = device;
     const cell = describeCell(node, device);
     out.add(DEVICE, { ...labels, device: facts.id, model: facts.model }, { facts, sample, cell });

@@ -4,7 +4,7 @@ import type { DeviceCell } from '../../../proto/generated/poolstat/v1/devices.js
 import type { FilesystemSample } from '../../../proto/generated/poolstat/v1/report.js';
 import type { CurrentNode } from '../../features/nodes/current.js';
 import { ALLOCATION_READINGS, DEVICE_READINGS, NODE_READINGS } from '../../model/history/readings.js';
-import type { DeviceAccount, Holder, Holding } from '../../model/totals/account.js';
+import type { DeviceAttribution, Holder, Holding } from '../../model/totals/attribution.js';
 import { counterFamilies } from './counter-families.js';
 import { families, type MetricFamily, flag, ratioOf, type Reading } from './exposition.js';
 
@@ -23,8 +23,8 @@ export const NODE_STATUS: MetricFamily<CurrentNode>[] = families('poolstat_node'
 
 const eachFilesystem =
   (read: (filesystem: FilesystemSample) => number | undefined) =>
-  ({ account }: CurrentNode): Reading =>
-    account.host.filesystems.map((filesystem) => [{ mountpoint: filesystem.mountpoint }, read(filesystem)]);
+  ({ attribution }: CurrentNode): Reading =>
+    attribution.host.filesystems.map((filesystem) => [{ mountpoint: filesystem.mountpoint }, read(filesystem)]);
 
 const NODE_FACTS: MetricFamily<CurrentNode>[] = families('poolstat_node', [
   [
@@ -46,11 +46,11 @@ const NODE_FACTS: MetricFamily<CurrentNode>[] = families('poolstat_node', [
 
 export const NODE = [
   ...NODE_FACTS,
-  ...counterFamilies('poolstat_node', NODE_READINGS, (node: CurrentNode) => node.account),
+  ...counterFamilies('poolstat_node', NODE_READINGS, (node: CurrentNode) => node.attribution),
 ];
 
 /** It has no holders, so that a device's series cannot name a job, and outlast every job. */
-type Device = Pick<DeviceAccount, 'facts' | 'sample'> & { cell: DeviceCell };
+type Device = Pick<DeviceAttribution, 'facts' | 'sample'> & { cell: DeviceCell };
 
 const DEVICE_FACTS: MetricFamily<Device>[] = families('poolstat_device', [
   [

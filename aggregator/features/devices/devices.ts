@@ -25,7 +25,7 @@ import type { Caller } from '../../core/permissions.js';
 import { nodesInScope } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { matchesModel } from '../../model/prices.js';
-import { countDevices } from '../../model/totals/account.js';
+import { countDevices } from '../../model/totals/attribution.js';
 import { coverageOf } from '../nodes/coverage.js';
 import { briefNodes, type CurrentNode, currentNodes } from '../nodes/current.js';
 import { describeCell, describeDevice } from '../nodes/describe.js';
@@ -47,7 +47,7 @@ export async function listDevices(
     context,
     nodes.filter(({ record }) => record.name > after),
   )) {
-    const matching = node.account.devices
+    const matching = node.attribution.devices
       .map((device) => describeDevice(node, device, caller, request.detailed))
       .filter((device) => matchesModel(device.model, request.model) && (!state || device.state === state));
     if (devices.length > 0 && devices.length + matching.length > size) {
@@ -85,7 +85,7 @@ export async function getHealth(
       status !== 'ready' || problemCount > 0 || cells.some(({ health }) => health !== 'ok'),
   );
   for await (const node of currentNodes(context, troubled)) {
-    for (const device of node.account.devices) {
+    for (const device of node.attribution.devices) {
       const { health } = device.sample;
       if (health === 'failed' || (health !== 'ok' && node.status === 'ready'))
         devices.push(describeDevice(node, device, caller, false));
@@ -118,8 +118,8 @@ export async function listOrphans(
 ): Promise<ListOrphansResponse> {
   const { pools, nodes } = await nodesInScope(context, caller, request);
   const orphans: Orphan[] = [];
-  for await (const { status, sample, account, record } of currentNodes(context, nodes)) {
-    for (const { facts, sample: reading, tenants } of status === 'ready' ? account.devices : []) {
+  for await (const { status, sample, attribution, record } of currentNodes(context, nodes)) {
+    for (const { facts, sample: reading, tenants } of status === 'ready' ? attribution.devices : []) {
       for (const process of reading.processes) {
         const { pid, name, user, memoryBytes, exited, allocationId } = process;
         if (process.graphicsOnly || sample.allocations.some(({ id }) => id === allocationId)) continue;
@@ -146,7 +146,7 @@ export async function findFreeDevices(
     cells.some(({ state }) => state === 'free'),
   );
   for await (const node of currentNodes(context, withFree)) {
-    const free = node.account.devices.filter((device) => {
+    const free = node.attribution.devices.filter((device) => {
       const { state, health } = describeCell(node, device);
       return state === 'free' && health === 'ok' && matchesModel(device.facts.model, request.model);
     });

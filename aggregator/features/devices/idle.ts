@@ -23,8 +23,8 @@ export async function listIdleHolders(
   const { pools, nodes } = await nodesInScope(context, caller, request);
   const prices = await context.store.prices.list();
   const holders: IdleHolder[] = [];
-  for await (const { status, account, pool, record } of currentNodes(context, nodes)) {
-    const idle = account.devices.flatMap(({ holdings }) => holdings.filter(({ activity }) => activity === 'idle'));
+  for await (const { status, attribution, pool, record } of currentNodes(context, nodes)) {
+    const idle = attribution.devices.flatMap(({ holdings }) => holdings.filter(({ activity }) => activity === 'idle'));
     if (status !== 'ready' || idle.length === 0) continue;
     // The view says who is idle now; the ledger says for how long.
     for (const ledger of (await compactNode(context, pool, record.name, 'ledger')).ledger.running) {

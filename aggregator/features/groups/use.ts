@@ -37,9 +37,9 @@ export interface PoolUse {
 export async function measureUse(context: Context, pool: PoolRecord): Promise<PoolUse> {
   const ready: Tally = new Map();
   const all: Tally = new Map();
-  for await (const { status, record, account } of currentNodes(context, await nodesOf(context, [pool]))) {
+  for await (const { status, record, attribution } of currentNodes(context, await nodesOf(context, [pool]))) {
     if (status !== 'ready' && record.state !== 'active') continue;
-    for (const [row, sums] of slotSums(account, false)) {
+    for (const [row, sums] of slotSums(attribution, false)) {
       addRow(all, row, sums);
       if (status === 'ready') addRow(ready, row, sums);
     }

@@ -42,14 +42,14 @@ export async function getNodeHistory(
 ): Promise<GetNodeHistoryResponse> {
   for (const name of request.names) oneOf('names', name, SERIES_NAMES);
   const range = rangeOf(request, context.now(), HOUR_MS);
-  const { record, account, status } = await currentNode(context, await findNode(context, caller, request.node));
+  const { record, attribution, status } = await currentNode(context, await findNode(context, caller, request.node));
   const pools = await poolsOfNode(context, caller, record);
   const resolution = await keptResolution(context, pools, record.name, range);
   const pasts = await Promise.all(pools.map((pool) => readNodePast(context, pool, record.name, resolution, range)));
 
   let deviceIds = [...new Set(pasts.flatMap((past) => past.deviceIds))];
   if (request.device !== '') {
-    const byIndex = account.devices.find(({ facts }) => `${facts.index}` === request.device)?.facts.id;
+    const byIndex = attribution.devices.find(({ facts }) => `${facts.index}` === request.device)?.facts.id;
     deviceIds = deviceIds.filter((id) => id === (byIndex ?? request.device));
     if (deviceIds.length === 0) throw notFound(`device on ${record.name} with the id or index`, request.device);
   }

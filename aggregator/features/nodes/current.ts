@@ -5,7 +5,7 @@ import { KnownFacts } from '../../../proto/known-facts.js';
 import type { Context } from '../../core/context.js';
 import type { PlacedNode } from '../../core/scope.js';
 import type { NodeStatus } from '../../model/node-status.js';
-import { accountNode, emptyDeviceCounts, type NodeAccount } from '../../model/totals/account.js';
+import { attributeReport, emptyDeviceCounts, type NodeAttribution } from '../../model/totals/attribution.js';
 import { isInTrouble, NEARLY_FULL_PERCENT, resourcesUsedTo } from '../../model/totals/fullness.js';
 import type { NodeRecord } from '../../store/directory.js';
 import type { PoolRecord } from '../../store/pools.js';
@@ -16,7 +16,7 @@ import { statusAt } from './coverage.js';
 export interface CurrentNode extends PlacedNode, Omit<View, 'toMs'> {
   status: NodeStatus;
   lastReportMs: number | undefined;
-  account: NodeAccount;
+  attribution: NodeAttribution;
 }
 
 /** A node's devices in brief. */
@@ -121,14 +121,20 @@ export async function* currentNodes({ store, now }: Context, nodes: PlacedNode[]
     for (const node of some) {
       const { record, pool } = node;
       const { toMs, sample, facts, delivery } = viewOf(node) ?? NO_VIEW;
-      const account = accountNode(record.name, sample, new KnownFacts(facts), toMs ?? 0, policies.get(pool.name)!);
+      const attribution = attributeReport(
+        record.name,
+        sample,
+        new KnownFacts(facts),
+        toMs ?? 0,
+        policies.get(pool.name)!,
+      );
       yield {
         record,
         pool,
         sample,
         facts,
         delivery,
-        account,
+        attribution,
         lastReportMs: toMs,
         status: statusAt(record, toMs, nowMs, store.writes.unheardMs()),
       };

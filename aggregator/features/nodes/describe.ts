@@ -3,20 +3,20 @@ import type { Allocation } from '../../../proto/generated/poolstat/v1/allocation
 import type { Device, DeviceCell } from '../../../proto/generated/poolstat/v1/devices.js';
 import type { DeviceSample } from '../../../proto/generated/poolstat/v1/report.js';
 import { type Caller, seesNamespace } from '../../core/permissions.js';
-import { type DeviceAccount, type Holder, reservedMhzOf } from '../../model/totals/account.js';
+import { type DeviceAttribution, type Holder, reservedMhzOf } from '../../model/totals/attribution.js';
 import { UNKNOWN_USAGE } from '../../model/totals/cgroup-usage.js';
 import { toDeviceStats, toResourceUsage } from '../../model/totals/resource-usage.js';
 import { reportedCell } from '../../model/totals/summary.js';
 import { currentCell, type CurrentNode } from './current.js';
 
 /** The node's allocations that the caller may see. */
-export function visibleAllocations({ account }: CurrentNode, caller: Caller): Holder[] {
-  return account.holders.filter(({ sample, facts }) => sample && seesNamespace(caller, facts.namespace));
+export function visibleAllocations({ attribution }: CurrentNode, caller: Caller): Holder[] {
+  return attribution.holders.filter(({ sample, facts }) => sample && seesNamespace(caller, facts.namespace));
 }
 
 export function describeAllocation(node: CurrentNode, holder: Holder, withTasks: boolean): Allocation {
   const { facts, usage, holdings } = holder;
-  const { coreMhz } = node.account;
+  const { coreMhz } = node.attribution;
   const ready = node.status === 'ready';
   const tasks = withTasks ? (holder.sample?.tasks ?? []) : [];
   const devicesOfTask = (name: string): typeof holdings =>
@@ -59,11 +59,16 @@ export function describeAllocation(node: CurrentNode, holder: Holder, withTasks:
   };
 }
 
-export function describeCell({ record, status }: CurrentNode, device: DeviceAccount): DeviceCell {
+export function describeCell({ record, status }: CurrentNode, device: DeviceAttribution): DeviceCell {
   return currentCell(record, status, reportedCell(device));
 }
 
-export function describeDevice(node: CurrentNode, device: DeviceAccount, caller: Caller, detailed: boolean): Device {
+export function describeDevice(
+  node: CurrentNode,
+  device: DeviceAttribution,
+  caller: Caller,
+  detailed: boolean,
+): Device {
   const { facts, sample } = device;
   const cell = describeCell(node, device);
   const readings = node.status === 'ready' ? sample : undefined;
@@ -96,7 +101,7 @@ export function describeDevice(node: CurrentNode, device: DeviceAccount, caller:
   };
 }
 
-function withVisibleProcesses(sample: DeviceSample, { holdings }: DeviceAccount, caller: Caller): DeviceSample {
+function withVisibleProcesses(sample: DeviceSample, { holdings }: DeviceAttribution, caller: Caller): DeviceSample {
   const namespaceOf = (id: string): string =>
     holdings.find(({ holder }) => holder.facts.id === id)?.holder.facts.namespace ?? '';
   const processes = sample.processes.filter(({ allocationId }) => seesNamespace(caller, namespaceOf(allocationId)));

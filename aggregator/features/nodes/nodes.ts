@@ -41,14 +41,15 @@ export async function listNodes(
 
 export async function getNode(context: Context, request: GetNodeRequest, { caller }: Call): Promise<GetNodeResponse> {
   const node = await currentNode(context, await findNode(context, caller, request.node));
-  const { record, account, sample, facts, lastReportMs, status } = node;
-  const summary = lastReportMs === undefined ? undefined : summarize(account, sample, facts.scheduling, lastReportMs);
+  const { record, attribution, sample, facts, lastReportMs, status } = node;
+  const summary =
+    lastReportMs === undefined ? undefined : summarize(attribution, sample, facts.scheduling, lastReportMs);
   const ready = status === 'ready';
   return {
     node: toNode(record, summary, context.now(), context.store.writes.unheardMs()),
     facts: facts.host,
     host: ready ? sample.host : undefined,
-    devices: account.devices.map((device) => describeDevice(node, device, caller, true)),
+    devices: attribution.devices.map((device) => describeDevice(node, device, caller, true)),
     allocations: visibleAllocations(node, caller).map((holder) => describeAllocation(node, holder, false)),
     problems: ready ? visibleProblems(node, caller) : [],
     agent: ready ? sample.agent : undefined,

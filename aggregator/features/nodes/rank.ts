@@ -75,7 +75,7 @@ export async function rankNodes(
       filling: resourcesUsedTo(FILLING_PERCENT, node),
       allocations,
       largestUser: largestUser(node, allocations[0], resource),
-      filesystems: current.status === 'ready' ? current.account.host.filesystems : [],
+      filesystems: current.status === 'ready' ? current.attribution.host.filesystems : [],
     });
   }
   return { nodes, nodeCount: all.length, coverage: await coverageOf(context, pools) };

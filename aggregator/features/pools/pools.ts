@@ -20,7 +20,7 @@ import { type Caller, seesPool } from '../../core/permissions.js';
 import { nodesOf, onePool, poolsInScope } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import type { NodeStatus } from '../../model/node-status.js';
-import { emptyDeviceCounts } from '../../model/totals/account.js';
+import { emptyDeviceCounts } from '../../model/totals/attribution.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { MAX_SHARDS } from '../../store/settings.js';
 import { coverageOf } from '../nodes/coverage.js';

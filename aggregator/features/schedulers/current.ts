@@ -68,7 +68,7 @@ async function stocksOf(context: Context, pool: PoolRecord): Promise<Stock[]> {
   const stocks: Stock[] = [];
   for await (const node of currentNodes(context, await nodesOf(context, [pool]))) {
     const byModel = new Map<string, Stock>();
-    for (const device of node.account.devices.filter(({ facts }) => facts.slices.length === 0)) {
+    for (const device of node.attribution.devices.filter(({ facts }) => facts.slices.length === 0)) {
       const { vendor, model } = device.facts;
       const stock = byModel.get(model) ?? { node: node.record.name, vendor, model, free: 0 };
       if (describeCell(node, device).state === 'free') stock.free++;

@@ -4,12 +4,12 @@ import { GIB } from '../../../common/units.js';
 import { Facts, Sample } from '../../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../../proto/known-facts.js';
 import { DEFAULT_POLICY } from '../policy.js';
-import { accountNode } from '../totals/account.js';
+import { attributeReport } from '../totals/attribution.js';
 import { GROUP_ROW_PREFIX, GroupSum, POOL_ROW, PoolSum, SLOT_MS, slotsOf, slotSums } from './slot-sums.js';
 
 /** The sums of one report that are not 0, by their names. Its devices and allocations are their own facts. */
 function sumsOf(parts: object, inMaintenance = false) {
-  const node = accountNode('n', Sample.create(parts), new KnownFacts(Facts.create(parts)), 0, DEFAULT_POLICY);
+  const node = attributeReport('n', Sample.create(parts), new KnownFacts(Facts.create(parts)), 0, DEFAULT_POLICY);
   const tally = slotSums(node, inMaintenance);
   const named = (names: object, sums: number[] = []) =>
     Object.fromEntries(sums.flatMap((sum, at) => (sum ? [[names[at], sum]] : [])));

@@ -1,7 +1,7 @@
 import { floorTo, MIB } from '../../../common/units.js';
 import { type DeviceKind, deviceKindOf } from '../../../common/vendors.js';
 import type { Tally } from '../tally.js';
-import { lacksCpu, lacksMemory, type NodeAccount } from '../totals/account.js';
+import { lacksCpu, lacksMemory, type NodeAttribution } from '../totals/attribution.js';
 import { diskBytes, hostMemoryUsedBytes } from '../totals/host.js';
 
 export const SLOT_MS = 10_000;
@@ -63,11 +63,11 @@ export function slotsOf(fromMs: number, toMs: number): number[] {
 }
 
 /** What one report adds to each of its slots. */
-export function slotSums(account: NodeAccount, inMaintenance: boolean): Tally {
-  const tally: Tally = new Map([[POOL_ROW, poolSums(account, inMaintenance)]]);
+export function slotSums(attribution: NodeAttribution, inMaintenance: boolean): Tally {
+  const tally: Tally = new Map([[POOL_ROW, poolSums(attribution, inMaintenance)]]);
   let group: string | undefined;
   let sums: number[] = [];
-  for (const holder of account.holders) {
+  for (const holder of attribution.holders) {
     if (holder.group !== group) {
       group = holder.group;
       sums = tally.get(GROUP_ROW_PREFIX + group) ?? GROUP_ZEROS.slice();
@@ -108,7 +108,7 @@ const DEVICE_SUMS: Record<DeviceKind, { utilizationAt: PoolSum; memoryAt: PoolSu
   npu: { utilizationAt: PoolSum.NpuUtilizationMillipercent, memoryAt: PoolSum.NpuMemoryUsedMib },
 };
 
-function poolSums({ host, devices, deviceCounts }: NodeAccount, inMaintenance: boolean): number[] {
+function poolSums({ host, devices, deviceCounts }: NodeAttribution, inMaintenance: boolean): number[] {
   const sums = POOL_ZEROS.slice();
   sums[PoolSum.Nodes] = 1;
   addRatio(sums, PoolSum.CpuUsedMillicores, host.cpuUsedCores, 1000, host.cpuTotalCores, 1000);

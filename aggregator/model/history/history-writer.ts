@@ -1,4 +1,4 @@
-import type { NodeAccount } from '../totals/account.js';
+import type { NodeAttribution } from '../totals/attribution.js';
 import { type Block, BLOCK_REPORTS, emptyBlock, type Entity, NODE_ENTITY, valuesOf } from './block.js';
 import {
   ALLOCATION_COLUMNS,
@@ -31,7 +31,7 @@ export class HistoryWriter {
     this.entities = new Map(state.deviceIds.map((id, at) => [id, at + 1]));
   }
 
-  add(account: NodeAccount, fromMs: number, toMs: number): void {
+  add(attribution: NodeAttribution, fromMs: number, toMs: number): void {
     if ((this.blocks.at(-1)?.spans.length ?? BLOCK_REPORTS) === BLOCK_REPORTS) this.blocks.push(emptyBlock());
     const block = this.blocks.at(-1)!;
     const at = block.spans.push({ fromMs, toMs }) - 1;
@@ -40,12 +40,12 @@ export class HistoryWriter {
       if (chunk) this.chunks[tier]!.push(chunk);
     });
 
-    this.addToTiers(NODE_ENTITY, record(block, at, NODE_ENTITY, NODE_COLUMNS, account), at, TIERED_NODE_IDS);
-    for (const { sample } of account.devices) {
+    this.addToTiers(NODE_ENTITY, record(block, at, NODE_ENTITY, NODE_COLUMNS, attribution), at, TIERED_NODE_IDS);
+    for (const { sample } of attribution.devices) {
       const entity = this.entityOf(sample.id);
       if (entity) this.addToTiers(entity, record(block, at, entity, DEVICE_COLUMNS, sample), at, TIERED_DEVICE_IDS);
     }
-    for (const holder of account.holders)
+    for (const holder of attribution.holders)
       if (holder.sample) record(block, at, holder.sample.id, ALLOCATION_COLUMNS, holder);
   }
 

@@ -2,7 +2,7 @@
 import { ALLOCATION_COUNTERS, type Counter, DEVICE_COUNTERS, NODE_COUNTERS } from '../../../common/formats/counters.js';
 import { scaleKnown } from '../../../common/units.js';
 import type { DeviceSample } from '../../../proto/generated/poolstat/v1/report.js';
-import type { Holder, NodeAccount } from '../totals/account.js';
+import type { Holder, NodeAttribution } from '../totals/attribution.js';
 import { diskBytes, hostMemoryUsedBytes } from '../totals/host.js';
 
 type Read<Source> = (source: Source) => number | undefined;
@@ -28,11 +28,11 @@ const NODE_FORMULAS = {
   devicesIdle: ({ deviceCounts }) => deviceCounts.idle,
   devicesFailed: ({ deviceCounts }) => deviceCounts.failed,
   cpuTotalMhz: ({ host, coreMhz }) => scaleKnown(host.cpuTotalCores, coreMhz),
-} satisfies Record<string, Read<NodeAccount>>;
+} satisfies Record<string, Read<NodeAttribution>>;
 
 const hasFormula = (name: string): name is keyof typeof NODE_FORMULAS => name in NODE_FORMULAS;
 
-export const NODE_READINGS = NODE_COUNTERS.map(({ name, ...counter }): ReadableCounter<NodeAccount> => ({
+export const NODE_READINGS = NODE_COUNTERS.map(({ name, ...counter }): ReadableCounter<NodeAttribution> => ({
   ...counter,
   name,
   read: hasFormula(name) ? NODE_FORMULAS[name] : ({ host }) => host[name],

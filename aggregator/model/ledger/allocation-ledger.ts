@@ -1,6 +1,6 @@
 import { MIB, MINUTE_MS, scaleKnown } from '../../../common/units.js';
 import { termsOf } from '../allocation-index.js';
-import type { Holder, Holding } from '../totals/account.js';
+import type { Holder, Holding } from '../totals/attribution.js';
 import { emptyLedgerSums, heldMs } from './ledger-sums.js';
 
 /** An outline has at most this many steps. When it is full, its step doubles. */
@@ -24,7 +24,7 @@ export interface DeviceLedger {
   clockMhz: Track;
 }
 
-/** One allocation's account, as stored. Names and reservations are the latest. */
+/** One allocation's record in the ledger, as stored. Names and reservations are the latest. */
 export interface AllocationLedger {
   id: string;
   node: string;

@@ -1,5 +1,5 @@
 import { floorTo, MIB, MINUTE_MS } from '../../../common/units.js';
-import { type Holder, type Holding, lacksCpu, lacksMemory } from '../totals/account.js';
+import { type Holder, type Holding, lacksCpu, lacksMemory } from '../totals/attribution.js';
 import { isScheduled } from '../../../proto/device-users.js';
 
 /** Every time zone's day begins on a multiple of this. */

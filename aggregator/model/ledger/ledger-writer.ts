@@ -1,6 +1,6 @@
 import type { AllocationFacts } from '../../../proto/generated/poolstat/v1/report.js';
 import { Tallies } from '../tally.js';
-import type { Holder, NodeAccount } from '../totals/account.js';
+import type { Holder, NodeAttribution } from '../totals/attribution.js';
 import { type AllocationLedger, deviceLedgerOf, openLedger, outline, rename } from './allocation-ledger.js';
 import { chargeCompute, chargeDevice, emptyLedgerSums, type LedgerKey, ledgerParts } from './ledger-sums.js';
 
@@ -35,7 +35,7 @@ export class LedgerWriter {
     return [...this.byId.values()].map(({ ledger }) => ledger);
   }
 
-  add({ holders, allocationsUnknown }: NodeAccount, fromMs: number, toMs: number): void {
+  add({ holders, allocationsUnknown }: NodeAttribution, fromMs: number, toMs: number): void {
     const parts = ledgerParts(fromMs, toMs);
     for (const holder of holders) {
       const running = this.runningOf(holder, fromMs);

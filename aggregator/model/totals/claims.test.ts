@@ -3,12 +3,12 @@ import { GIB, MIB } from '../../../common/units.js';
 import { Facts, Sample } from '../../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../../proto/known-facts.js';
 import { DEFAULT_POLICY } from '../policy.js';
-import { accountNode } from './account.js';
+import { attributeReport } from './attribution.js';
 
 /** What each holder is billed for, as "holder device share activity", with a ? after what is in doubt. */
 function bills(devices: object[], allocations: object[] = [], problems: object[] = []) {
   const sample = Sample.create({ devices, allocations, problems });
-  const { holders } = accountNode('n', sample, new KnownFacts(Facts.create({ allocations })), 0, DEFAULT_POLICY);
+  const { holders } = attributeReport('n', sample, new KnownFacts(Facts.create({ allocations })), 0, DEFAULT_POLICY);
   return holders.flatMap(({ facts, holdings }) =>
     holdings
       .filter(({ fraction }) => fraction > 0)

@@ -1,7 +1,7 @@
 import { addKnown, scaleKnown } from '../../../common/units.js';
 import type { CgroupUsage } from '../../../proto/generated/poolstat/v1/report.js';
 import type { DeviceStats, ResourceUsage } from '../../../proto/generated/poolstat/v1/usage.js';
-import type { Holding, NodeAccount } from './account.js';
+import type { Holding, NodeAttribution } from './attribution.js';
 import { addUsage, NO_USAGE, UNKNOWN_USAGE } from './cgroup-usage.js';
 
 type Named = [nomadName: string, field: keyof CgroupUsage][];
@@ -83,8 +83,8 @@ export function toDeviceStats(holdings: Holding[]): DeviceStats {
 }
 
 /** The sum over a node's running allocations. A device that several share appears once. */
-export function allocatedResourceUsage(account: NodeAccount): ResourceUsage {
-  const { holders, allocationCount, allocationsUnknown, devices, coreMhz } = account;
+export function allocatedResourceUsage(attribution: NodeAttribution): ResourceUsage {
+  const { holders, allocationCount, allocationsUnknown, devices, coreMhz } = attribution;
   const usages = holders.slice(0, allocationCount).map(({ usage }) => usage);
   const deviceStats = devices.flatMap(({ holdings }) => {
     const managed = holdings.filter(({ holder }) => holder.sample);

@@ -3,25 +3,25 @@ import { scaleKnown } from '../../../common/units.js';
 import type { DeviceCell } from '../../../proto/generated/poolstat/v1/devices.js';
 import type { Node } from '../../../proto/generated/poolstat/v1/nodes.js';
 import type { Resources, Sample, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
-import { type DeviceAccount, lacksCpu, lacksMemory, type NodeAccount } from './account.js';
+import { type DeviceAttribution, lacksCpu, lacksMemory, type NodeAttribution } from './attribution.js';
 import { diskBytes, hostMemoryUsedBytes } from './host.js';
 import { allocatedResourceUsage } from './resource-usage.js';
 
 /** What one report says about its node. Its name, status and state are added when it is read. */
 export function summarize(
-  account: NodeAccount,
+  attribution: NodeAttribution,
   sample: Sample,
   scheduling: SchedulingFacts | undefined,
   toMs: number,
 ): Node {
-  const { host, coreMhz } = account;
+  const { host, coreMhz } = attribution;
   const capacity: Resources = {
     cpuCores: host.cpuTotalCores,
     cpuMhz: scaleKnown(host.cpuTotalCores, coreMhz),
     memoryBytes: host.memoryTotalBytes,
     diskBytes: diskBytes(host, 'sizeBytes'),
   };
-  const unmeasured = account.holders.filter((one) => one.sample && (lacksCpu(one) || lacksMemory(one)));
+  const unmeasured = attribution.holders.filter((one) => one.sample && (lacksCpu(one) || lacksMemory(one)));
   const offered = scheduling?.schedulable;
   const fullness = host.filesystems.flatMap((filesystem) => usedPercent(filesystem) ?? []);
   return {
@@ -44,20 +44,20 @@ export function summarize(
       memoryBytes: offered?.memoryBytes ?? capacity.memoryBytes,
       diskBytes: offered?.diskBytes ?? capacity.diskBytes,
     },
-    reserved: account.reserved,
-    allocationsUsed: account.used,
-    allocatedResourceUsage: allocatedResourceUsage(account),
+    reserved: attribution.reserved,
+    allocationsUsed: attribution.used,
+    allocatedResourceUsage: allocatedResourceUsage(attribution),
     hostUsed: {
       cpuCores: host.cpuUsedCores,
       cpuMhz: scaleKnown(host.cpuUsedCores, coreMhz),
       memoryBytes: hostMemoryUsedBytes(host),
       diskBytes: diskBytes(host, 'usedBytes'),
     },
-    allocationCount: account.allocationCount,
-    allocationsUnknown: account.allocationsUnknown || undefined,
+    allocationCount: attribution.allocationCount,
+    allocationsUnknown: attribution.allocationsUnknown || undefined,
     unmeasuredAllocationCount: unmeasured.length || undefined,
-    devices: account.deviceCounts,
-    deviceModels: [...new Set(account.devices.map(({ facts }) => facts.model))].filter(Boolean),
+    devices: attribution.deviceCounts,
+    deviceModels: [...new Set(attribution.devices.map(({ facts }) => facts.model))].filter(Boolean),
     problemCount: sample.problems.length,
     fullestDiskPercent: fullness.length > 0 ? Math.max(...fullness) : undefined,
     nearlyFull: [],
@@ -66,6 +66,6 @@ export function summarize(
 }
 
 /** What one report says about a device, in brief. */
-export function reportedCell({ state, activity, sample }: DeviceAccount): DeviceCell {
+export function reportedCell({ state, activity, sample }: DeviceAttribution): DeviceCell {
   return { state, activity: activity ?? '', health: sample.health, utilizationPercent: sample.utilizationPercent };
 }

@@ -36,10 +36,10 @@ export interface Holder {
 
 export interface Holding extends Share {
   holder: Holder;
-  device: DeviceAccount;
+  device: DeviceAttribution;
 }
 
-export interface DeviceAccount {
+export interface DeviceAttribution {
   facts: DeviceFacts;
   sample: DeviceSample;
   /** The processes that are on it to use it, and not to serve or watch its users. */
@@ -51,7 +51,7 @@ export interface DeviceAccount {
 }
 
 /** One report of one node, with everything attributed. Every total is read from this. */
-export interface NodeAccount {
+export interface NodeAttribution {
   host: HostSample;
   /** The speed of one core in Nomad's unit. */
   coreMhz: number | undefined;
@@ -60,7 +60,7 @@ export interface NodeAccount {
   allocationCount: number;
   /** The node may have allocations that the report does not list. */
   allocationsUnknown: boolean;
-  devices: DeviceAccount[];
+  devices: DeviceAttribution[];
   deviceCounts: DeviceCounts;
   /** Sums over the allocations. With none they are 0; with some, unknown only if unknown for all. */
   reserved: Resources;
@@ -69,13 +69,13 @@ export interface NodeAccount {
 
 const UNKNOWN_HOST = HostSample.create();
 
-export function accountNode(
+export function attributeReport(
   node: string,
   sample: Sample,
   facts: KnownFacts,
   timeMs: number,
   policy: Policy,
-): NodeAccount {
+): NodeAttribution {
   const host = sample.host ?? UNKNOWN_HOST;
   const totalMhz = facts.scheduling?.cpuTotalMhz ?? facts.host?.cpuTotalMhz;
   const coreMhz = totalMhz && host.cpuTotalCores ? totalMhz / host.cpuTotalCores : undefined;
@@ -107,27 +107,29 @@ export function accountNode(
   );
   const noneIsFree = allocationsUnknown || Boolean(facts.scheduling?.unschedulableReason);
 
-  const devices = claims.map(({ sample: reading, facts: known, byHolder, tenants, hasUnnamedWork }): DeviceAccount => {
-    const allocated = byHolder.size > 0;
-    const device: DeviceAccount = {
-      facts: known,
-      sample: reading,
-      tenants,
-      state: allocated ? 'allocated' : noneIsFree || reading.health === 'failed' ? 'unavailable' : 'free',
-      activity: allocated ? activityOf(reading.utilizationPercent, policy.busyPercent) : undefined,
-      holdings: [],
-    };
-    if (!allocated) return device;
-    const ids = [...byHolder.keys()];
-    divideDevice(reading, known, [...byHolder.values()], hasUnnamedWork, policy.busyPercent).forEach((share, at) => {
-      const { fraction, utilizationPercent, memoryBytes, estimated, activity, inDoubt } = share;
-      const holder = holders.find((one) => one.facts.id === ids[at])!;
-      const holding = { fraction, utilizationPercent, memoryBytes, estimated, activity, inDoubt, holder, device };
-      device.holdings.push(holding);
-      holder.holdings.push(holding);
-    });
-    return device;
-  });
+  const devices = claims.map(
+    ({ sample: reading, facts: known, byHolder, tenants, hasUnnamedWork }): DeviceAttribution => {
+      const allocated = byHolder.size > 0;
+      const device: DeviceAttribution = {
+        facts: known,
+        sample: reading,
+        tenants,
+        state: allocated ? 'allocated' : noneIsFree || reading.health === 'failed' ? 'unavailable' : 'free',
+        activity: allocated ? activityOf(reading.utilizationPercent, policy.busyPercent) : undefined,
+        holdings: [],
+      };
+      if (!allocated) return device;
+      const ids = [...byHolder.keys()];
+      divideDevice(reading, known, [...byHolder.values()], hasUnnamedWork, policy.busyPercent).forEach((share, at) => {
+        const { fraction, utilizationPercent, memoryBytes, estimated, activity, inDoubt } = share;
+        const holder = holders.find((one) => one.facts.id === ids[at])!;
+        const holding = { fraction, utilizationPercent, memoryBytes, estimated, activity, inDoubt, holder, device };
+        device.holdings.push(holding);
+        holder.holdings.push(holding);
+      });
+      return device;
+    },
+  );
   markDoubts(holders, sample);
 
   const allocationCount = sample.allocations.length;
@@ -197,7 +199,7 @@ function sumAllocations(
   allocations: Holder[],
   coreMhz: number | undefined,
   mayBeMore: boolean,
-): Pick<NodeAccount, 'reserved' | 'used'> {
+): Pick<NodeAttribution, 'reserved' | 'used'> {
   const none = allocations.length === 0 && !mayBeMore ? 0 : undefined;
   const reserved: Resources = { cpuCores: none, cpuMhz: none, memoryBytes: none, diskBytes: none };
   const used: Resources = { cpuCores: none, cpuMhz: undefined, memoryBytes: none, diskBytes: undefined };

@@ -3,11 +3,11 @@ import fc from 'fast-check';
 import { Facts, Sample } from '../../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../../proto/known-facts.js';
 import { DEFAULT_POLICY } from '../policy.js';
-import { accountNode } from './account.js';
+import { attributeReport } from './attribution.js';
 import { allocatedResourceUsage } from './resource-usage.js';
 
-function account(sample: object, facts: object = {}) {
-  return accountNode('n', Sample.create(sample), new KnownFacts(Facts.create(facts)), 0, DEFAULT_POLICY);
+function attribution(sample: object, facts: object = {}) {
+  return attributeReport('n', Sample.create(sample), new KnownFacts(Facts.create(facts)), 0, DEFAULT_POLICY);
 }
 
 /** One device, and allocations by id with what each has reserved of it. */
@@ -16,7 +16,7 @@ function shares(reading: object, reservations: Record<string, object | undefined
     id,
     devices: one ? [{ deviceId: 'd', ...one }] : [],
   }));
-  const { devices } = account(
+  const { devices } = attribution(
     { devices: [{ id: 'd', processesKnown: true, ...reading }], allocations },
     { allocations, devices: [{ id: 'd', ...deviceFacts }] },
   );
@@ -42,7 +42,7 @@ test("an allocation's own cgroup outranks the sum of its tasks, and unknown valu
     host: { cpuTotalCores: 4 },
     allocations: [{ id: 'a', tasks }, { id: 'b', tasks, usage: { cpuCores: 2 } }, { id: 'c' }],
   };
-  const node = account(sample, {
+  const node = attribution(sample, {
     host: { cpuTotalMhz: 1 },
     scheduling: { cpuTotalMhz: 8000 },
     allocations: [{ id: 'a', reserved: { cpuMhz: 500 } }],
@@ -107,14 +107,14 @@ test('devices are allocated, else unavailable, else free; a display server alloc
     { id: 'failed', health: 'failed' },
     { id: 'display', health: 'ok', processes: [{ graphicsOnly: true }] },
   ];
-  expect(account({ devices }).deviceCounts).toMatchObject({
+  expect(attribution({ devices }).deviceCounts).toMatchObject({
     total: 3,
     allocated: 1,
     unavailable: 1,
     free: 1,
     failed: 2,
   });
-  expect(account({ devices }, { scheduling: { unschedulableReason: 'drained' } }).deviceCounts).toMatchObject({
+  expect(attribution({ devices }, { scheduling: { unschedulableReason: 'drained' } }).deviceCounts).toMatchObject({
     allocated: 1,
     unavailable: 2,
   });
@@ -148,7 +148,7 @@ test('shares never add up to more than the device', () => {
 
 test("unmanaged use has its processes' CPU and memory, once each, and the allocations' totals do not", () => {
   const both = { pid: 1, user: 'lab', cpuCores: 2, hostMemoryBytes: 300 };
-  const { holders, used } = account({
+  const { holders, used } = attribution({
     devices: [
       { id: 'd', processes: [both, { pid: 2, user: 'lab', hostMemoryBytes: 50 }, { pid: 3, user: 'new' }] },
       { id: 'e', processes: [both, { pid: 4, user: 'lab', graphicsOnly: true, cpuCores: 9 }] },
