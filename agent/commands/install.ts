@@ -4,13 +4,15 @@ import { connectionTo } from '../../common/connection.js';
 import { checkCanInstall, installDaemon, ROOT_OPTION, unitPath } from '../../common/install/install.js';
 import { installedPaths } from '../../common/install/paths.js';
 import { settingsToInstall, withChanges } from '../../common/install/settings.js';
+import { silentLogger } from '../../common/log.js';
 import { printable } from '../../common/output.js';
 import { VERSION } from '../../common/package-info.js';
 import { addSettings } from '../../common/settings.js';
 import { checkDelivery } from '../delivery/check.js';
+import { checkRunningAgent } from '../devices/checks.js';
 import { OFF } from '../devices/settings.js';
 import { joinNow } from '../join.js';
-import { agentSettings } from '../settings.js';
+import { agentSettings, sourceContext } from '../settings.js';
 
 const table = { ...agentSettings, dataDir: { ...agentSettings.dataDir, fallback: installedPaths('agent').dataDir } };
 
@@ -57,7 +59,12 @@ export function installCommand(): Command {
     });
     if (root !== undefined) return void say(`Wrote poolstat-agent ${VERSION} under ${root}.`);
     say(`poolstat-agent ${VERSION} is running. Settings: ${config}`);
-    for (const { outcome, detail, remedy } of await checkDelivery(settings)) {
+    // A drop-in of the operator's own is kept, and may keep the service from its devices.
+    const checks = [
+      ...(await checkDelivery(settings)),
+      ...(await checkRunningAgent(sourceContext(settings, silentLogger, undefined), settings)),
+    ];
+    for (const { outcome, detail, remedy } of checks) {
       if (outcome !== 'ok') say(`Warning: ${detail}${remedy ? `; ${remedy}` : ''}`);
     }
     say('To check its devices and schedulers: sudo poolstat-agent doctor');

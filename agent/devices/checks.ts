@@ -34,6 +34,17 @@ export async function checkDevices(
   return (await Promise.all(checks)).flat();
 }
 
+/** Runs no tool: it says only whether the running agent may. */
+export async function checkRunningAgent(
+  context: SourceContext,
+  settings: DeviceSettings & { dataDir: string },
+): Promise<Check[]> {
+  const checks = vendorTools({ ...context, settings }).map(
+    async ({ vendor, tool }) => (await VENDOR_SUPPORT[vendor].checkRunningAgent?.(tool, settings)) ?? [],
+  );
+  return (await Promise.all(checks)).flat();
+}
+
 function notRunHere(source: string, { remedy }: ToolFailure): Check {
   return {
     source,

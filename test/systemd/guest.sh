@@ -96,6 +96,9 @@ step doctor-unasked poolstat-agent doctor --format json --data-dir /run
 step upgrade-agent "$release/bin/poolstat-agent" install
 await test -s /run/npu-smi.calls
 step mended-calls sort -u /run/npu-smi.calls
+printf '[Service]\nPrivateTmp=yes\n' >$unit.d/override.conf
+step upgrade-with-override poolstat-agent install
+rm $unit.d/override.conf
 
 token=${line#echo }
 printf '%s\n' "${token%% *}" "$key_before" | cat - /var/lib/poolstat-{aggregator/admin,agent/agent}.key | cut -d: -f2 >/tmp/secrets

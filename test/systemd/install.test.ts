@@ -97,6 +97,10 @@ test("an upgrade mends the first release's unit and its drop-in", () => {
   expect(step('mended-calls').output).toBe(step('host-namespace').output);
 });
 
+test("install warns of an operator's own drop-in that makes a mount namespace", () => {
+  expect(step('upgrade-with-override')).toEqual(succeeded(/^Warning: in the running .*mount namespace/m));
+});
+
 test("the aggregator has its own user, and a memory limit that follows Redis's", () => {
   expect(step('limits').output.split('\n').sort()).toEqual([`MemoryMax=${4 * GIB + 640 * MIB}`, 'User=poolstat']);
 });
