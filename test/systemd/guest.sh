@@ -48,7 +48,7 @@ printf '#!/bin/sh\nreadlink /proc/self/ns/mnt >>/run/npu-smi.calls\ncat /etc/npu
 chmod +x /usr/local/sbin/npu-smi
 install -m 644 /payload/npu-table /etc/
 install -m 666 /dev/null /run/npu-smi.calls
-step install-agent env "PATH=$release/bin:$PATH" bash -c "${line/sudo /} --systemd-unit 'train-*' --interval 2s"
+step install-agent env "PATH=$release/bin:$PATH" bash -c "${line/sudo /} --systemd-unit 'train-*' --interval 5s"
 await has_allocation
 step node cat /tmp/node.json
 
@@ -64,20 +64,6 @@ step host-namespace readlink /proc/1/ns/mnt
 step service-calls sort -u /run/npu-smi.calls
 step ordinary-user as_nobody /opt/poolstat/agent/bin/poolstat-agent snapshot --format json
 step limits systemctl show -p MemoryMax -p User poolstat-aggregator
-
-for daemon in aggregator agent; do kill -9 "$(property $daemon MainPID)"; done
-await restarted aggregator listening && await restarted agent connected
-now=$(date +%s%3N)
-step returned await reported_since "$now"
-step restarts systemctl show -p NRestarts -p ActiveState poolstat-aggregator poolstat-agent
-
-key_before=$(cat /var/lib/poolstat-aggregator/admin.key)
-step upgrade "$release/bin/poolstat-aggregator" install
-step same-key test "$key_before" = "$(cat /var/lib/poolstat-aggregator/admin.key)"
-step settings cat /etc/poolstat/aggregator.yaml
-step admin-key poolstat-aggregator admin-key
-step key-owner stat -c '%U %a' /var/lib/poolstat-aggregator/admin.key
-step after-upgrade poolstat nodes --format json
 
 # The unit and the drop-in as the first release left them.
 unit=/etc/systemd/system/poolstat-agent.service
@@ -99,6 +85,20 @@ step mended-calls sort -u /run/npu-smi.calls
 printf '[Service]\nPrivateTmp=yes\n' >$unit.d/override.conf
 step upgrade-with-override poolstat-agent install
 rm $unit.d/override.conf
+
+for daemon in aggregator agent; do kill -9 "$(property $daemon MainPID)"; done
+await restarted aggregator listening && await restarted agent connected
+now=$(date +%s%3N)
+step returned await reported_since "$now"
+step restarts systemctl show -p NRestarts -p ActiveState poolstat-aggregator poolstat-agent
+
+key_before=$(cat /var/lib/poolstat-aggregator/admin.key)
+step upgrade "$release/bin/poolstat-aggregator" install
+step same-key test "$key_before" = "$(cat /var/lib/poolstat-aggregator/admin.key)"
+step settings cat /etc/poolstat/aggregator.yaml
+step admin-key poolstat-aggregator admin-key
+step key-owner stat -c '%U %a' /var/lib/poolstat-aggregator/admin.key
+step after-upgrade poolstat nodes --format json
 
 token=${line#echo }
 printf '%s\n' "${token%% *}" "$key_before" | cat - /var/lib/poolstat-{aggregator/admin,agent/agent}.key | cut -d: -f2 >/tmp/secrets

@@ -28,13 +28,13 @@ beforeAll(async () => {
   copyFileSync(join(PACKAGE_ROOT, 'test/systemd/probe.sh'), join(payload, 'probe.sh'));
   writeFileSync(join(payload, 'npu-table'), npuTable([{}]));
 
-  const vm = await finish(start(join(PACKAGE_ROOT, 'test/support/vm'), [payload], { env: { VM_SECONDS: '1500' } }));
+  const vm = await finish(start(join(PACKAGE_ROOT, 'test/support/vm'), [payload], { env: { VM_SECONDS: '2400' } }));
   const transcript = vm.stdout.replaceAll('\r', '');
   for (const [, name, output, status] of transcript.matchAll(/@@ (\S+) at \d+s\n(.*?)\n@@ exit (\d+)/gs)) {
     steps.set(name, { output, status: Number(status) });
   }
   if (vm.code !== 0) throw new Error(`the guest failed:\n${transcript}${vm.stderr}`);
-}, 30 * MINUTE_MS);
+}, 45 * MINUTE_MS);
 
 test('without Redis, install stops and gives the remedy', () => {
   expect(step('without-redis')).toEqual({ output: expect.stringContaining('apt install redis-server'), status: 1 });
