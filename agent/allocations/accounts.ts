@@ -1,8 +1,7 @@
 import { execFile } from 'node:child_process';
-import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { type Account, accountInPasswd } from '../host/passwd.js';
-import { readHostFile } from './host-files.js';
+import { hostPath, readHostFile } from './host-files.js';
 
 export type FindAccount = (uid: number) => Promise<Account>;
 
@@ -17,7 +16,7 @@ export function uidOfPath(path: string): number | undefined {
 /** Looks in the host's passwd file, then its directory service. A user known to neither is named by number. */
 export function accountFinder(hostRoot: string): FindAccount {
   return async (uid) => {
-    let account = accountInPasswd(await readHostFile(join(hostRoot, 'etc/passwd')).catch(() => undefined), uid);
+    let account = accountInPasswd(await readHostFile(hostPath(hostRoot, 'etc/passwd')).catch(() => undefined), uid);
     if (!account && hostRoot === '/') {
       const options = { timeout: GETENT_DEADLINE_MS, killSignal: 'SIGKILL' } as const;
       const answer = await promisify(execFile)('getent', ['passwd', String(uid)], options).catch(() => undefined);

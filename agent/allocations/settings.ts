@@ -37,7 +37,7 @@ export const allocationSettings = {
   nomadTokenFile: optional('FILE', 'holds a Nomad token with node:read and read-job (default: NOMAD_TOKEN)', asText),
   kubeconfig: optional('FILE', "for the Kubernetes API (default: KUBECONFIG, else the pod's service account)", asText),
   kubernetesNode: optional('NAME', "this host's name in Kubernetes (default: --node-name)", asText),
-  kubeletDir: optional('DIR', "the kubelet's root folder (default: /var/lib/kubelet)", asText),
+  kubeletDir: optional('DIR', "the kubelet's root folder (default: the usual ones)", asText),
   scontrol: optional('PATH', "Slurm's scontrol (default: found on PATH)", asText),
   slurmNode: optional(
     'NAME',

@@ -24,9 +24,9 @@ const engine: Engine = {
   prefers: 'files',
   remedy: 'run the agent as root, or give it the socket with --docker-socket',
   socketOf({ hostRoot, isLocal, settings, environment }, uid) {
-    if (uid !== undefined) return join(hostRoot, `run/user/${uid}/docker.sock`);
+    if (uid !== undefined) return hostPath(hostRoot, `run/user/${uid}/docker.sock`);
     const fromVariable = isLocal ? /^unix:\/\/(.+)/.exec(environment.DOCKER_HOST ?? '')?.[1] : undefined;
-    return settings.dockerSocket ?? fromVariable ?? join(hostRoot, 'run/docker.sock');
+    return settings.dockerSocket ?? fromVariable ?? hostPath(hostRoot, 'run/docker.sock');
   },
   async readFiles({ hostRoot }, id, home) {
     const [settingsFile, usualRoot] =

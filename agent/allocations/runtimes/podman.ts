@@ -29,8 +29,8 @@ const engine: Engine = {
   remedy: 'run the agent as root, and enable podman.socket or give its path with --podman-socket',
   socketOf: ({ hostRoot, settings }, uid) =>
     uid === undefined
-      ? (settings.podmanSocket ?? join(hostRoot, 'run/podman/podman.sock'))
-      : join(hostRoot, `run/user/${uid}/podman/podman.sock`),
+      ? (settings.podmanSocket ?? hostPath(hostRoot, 'run/podman/podman.sock'))
+      : hostPath(hostRoot, `run/user/${uid}/podman/podman.sock`),
   async readFiles({ hostRoot }, id, home) {
     const storage = hostPath(hostRoot, home === undefined ? 'var/lib' : `${home}/.local/share`, 'containers/storage');
     for (const driver of STORAGE_DRIVERS) {

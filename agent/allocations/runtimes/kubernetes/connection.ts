@@ -35,6 +35,7 @@ interface KnownPod {
   size: string;
   logs?: Description;
   api?: { description: Description; details: PodDetails; size: string; looks: number };
+  firstDetails?: PodDetails;
   devices?: PodDevices;
 }
 
@@ -152,6 +153,7 @@ export class KubernetesConnection implements Connection {
       return {
         ...nameOf(pod),
         details,
+        firstDetails: pod.firstDetails,
         grants: withStages(grants, { details, listed, running: [...this.taskNamesOf(pod).values()] }),
         claimed: this.claims.devicesOf({ uid, listed: claimed }),
         claims: [],
@@ -196,6 +198,7 @@ export class KubernetesConnection implements Connection {
       if (!known) return;
       const looks = (known.api?.looks ?? 0) + 1;
       known.api = { description: describePod(pod), details: detailsOf(pod), size: known.size, looks };
+      known.firstDetails ??= known.api.details;
     };
     this.failing.podList = true;
     await listKubernetes(endpoint, { path: '/api/v1/pods', query }, keep, { signal: this.host.signal });

@@ -65,7 +65,11 @@ export class Kubelet {
     }
     const troubles: Trouble[] = [];
     const note = (path: string, error: unknown): undefined =>
-      void troubles.push({ message: `cannot read pods' devices from ${path}: ${messageOf(error)}`, remedy: REMEDY });
+      void troubles.push({
+        message: `cannot read pods' devices from ${path}: ${messageOf(error)}`,
+        remedy: REMEDY,
+        needsDevices: true,
+      });
 
     const answered = await this.askSockets(sockets, note);
     const checkpoints: Checkpoint[] = [];

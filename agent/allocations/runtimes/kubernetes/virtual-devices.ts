@@ -100,6 +100,37 @@ function saySame(annotated: DeviceClaim[], answered: DeviceClaim[], isInMib: boo
   return haveSameMembers(annotated.map(asText), answered.map(asText));
 }
 
+/** A MIG instance is its own limit. */
+const isMigInstance = ({ id }: DeviceClaim): boolean => /^MIG-|^nvidia:\d+:\d+$|\]$/.test(id);
+
+function answeredPortions({ answer }: StagedGrant): DeviceClaim[] {
+  const variables = answer?.variables ?? {};
+  return gpusIn(answer).map((id, at) =>
+    portionOf(id, parseInt(variables[`CUDA_DEVICE_MEMORY_LIMIT_${at}`] ?? ''), variables.CUDA_DEVICE_SM_LIMIT),
+  );
+}
+
+function bestPortions(
+  grant: StagedGrant,
+  pod: PodDevices,
+  node: NodeDevices,
+  annotation: VgpuAnnotation,
+): DeviceClaim[] {
+  const { key, text, isInMib, resources } = annotation;
+  const answered = answeredPortions(grant);
+  const annotated = text === undefined ? undefined : annotatedPortions(text, grant, pod);
+  const fits = annotated !== undefined && saySame(annotated, answered, isInMib);
+  const mismatch = text !== undefined && !fits ? `its annotation ${key} differs from what it was given` : undefined;
+
+  const isComplete = answered.every((portion) => portion.memoryBytes !== undefined || isMigInstance(portion));
+  if (answered.length > 0 && isComplete) return withGuess(answered, mismatch);
+  if (fits) {
+    return atLeastRequested(annotated, grant, pod, resources).map((one) => (isMigInstance(one) ? { id: one.id } : one));
+  }
+  if (answered.length > 0) return withGuess(answered, mismatch ?? "the plugin's answer gives no amounts");
+  return tokenClaims(grant, node, mismatch ?? `neither the plugin's answer nor the annotation ${key} was found`);
+}
+
 /** One container's GPUs: by the plugin's answer, else by the annotation, else by the tokens. */
 export function readVgpus(
   grant: StagedGrant,
@@ -107,28 +138,10 @@ export function readVgpus(
   node: NodeDevices,
   annotation: VgpuAnnotation,
 ): DeviceClaim[] {
-  const { key, text, resources } = annotation;
-  const annotated = text === undefined ? undefined : annotatedPortions(text, grant, pod);
-  const variables = grant.answer?.variables ?? {};
-  const answered = gpusIn(grant.answer).map((id, at) =>
-    portionOf(id, parseInt(variables[`CUDA_DEVICE_MEMORY_LIMIT_${at}`] ?? ''), variables.CUDA_DEVICE_SM_LIMIT),
+  const isOversubscribed = ({ id }: DeviceClaim): boolean =>
+    grant.answer?.variables.CUDA_OVERSUBSCRIBE === 'true' ||
+    node.registered.some((card) => card.id === id && card.corePercent > 100);
+  return bestPortions(grant, pod, node, annotation).map((claim) =>
+    isOversubscribed(claim) ? { ...claim, mayOverlap: true } : claim,
   );
-  const agrees = annotated && saySame(annotated, answered, annotation.isInMib);
-  const mismatch = text !== undefined && !agrees ? `its annotation ${key} differs from what it was given` : undefined;
-  const isSized = ({ id, memoryBytes }: DeviceClaim): boolean =>
-    memoryBytes !== undefined || !/^(GPU-|nvidia:\d+$|\/dev)/.test(id);
-
-  let claims: DeviceClaim[];
-  if (answered.length > 0 && answered.every(isSized)) claims = withGuess(answered, mismatch);
-  else if (annotated && agrees) {
-    // A MIG instance is its own limit.
-    claims = atLeastRequested(annotated, grant, pod, resources).map((claim) =>
-      claim.id.endsWith(']') ? { id: claim.id } : claim,
-    );
-  } else if (answered.length > 0) claims = withGuess(answered, mismatch ?? "the plugin's answer gives no amounts");
-  else return tokenClaims(grant, node, mismatch ?? `neither the plugin's answer nor the annotation ${key} was found`);
-
-  const isOversubscribed = (id: string): boolean =>
-    variables.CUDA_OVERSUBSCRIBE === 'true' || node.registered.some((card) => card.id === id && card.corePercent > 100);
-  return claims.map((claim) => ({ ...claim, mayOverlap: isOversubscribed(claim.id) }));
 }

@@ -48,34 +48,39 @@ function readChips(grants: StagedGrant[], pod: PodDevices): DeviceClaim[] {
   return claimsOn(given, named.length > 0 ? MISMATCH : pod.details?.schedulerName === 'volcano' ? UNSAID : undefined);
 }
 
+/** The chips on which a pod's AI cores lie. The scheduler writes "0,1" for whole chips, and "0-vir02" for a vNPU. */
+function chipsOfCores(real: string[], scheduled: string = ''): string[] {
+  const numbers =
+    real.length > 0 ? real.map((id) => /(\d+)(?:_\d+)?$/.exec(id)?.[1]) : /^[\d,]+/.exec(scheduled)?.[0].split(',');
+  return [...new Set(numbers)].map((number) => `/dev/davinci${number}`);
+}
+
+/** The tokens say how many AI cores a pod has, and the answer or an annotation where. */
 function readCores(grants: StagedGrant[], pod: PodDevices, offered: string[]): DeviceClaim[] {
   const given = idsOf(grants);
-  const partsOf = (chips: string[]): DeviceClaim[] =>
-    chips.map((id) =>
+  const [answered, real] = [answeredIn(grants), annotatedIds(pod, REAL_KEY)];
+  const chips = chipsOfCores(real, pod.details?.annotations[grants[0]!.resource]);
+  const coresOn = (some: string[]): DeviceClaim[] =>
+    some.map((id) =>
       offered.length > 0
-        ? { id, shareOfHost: given.length / offered.length / chips.length }
+        ? { id, shareOfHost: given.length / offered.length / some.length }
         : { id, guess: 'the kubelet does not say how many AI cores the host has', mayOverlap: true },
     );
-  const [answered, real] = [answeredIn(grants), annotatedIds(pod, REAL_KEY)];
-  // The scheduler writes "0,1" for whole chips, and "0-vir02" for a vNPU.
-  const scheduled = /^\d+(,\d+)*/.exec(pod.details?.annotations[grants[0]!.resource] ?? '')?.[0].split(',') ?? [];
-  const chipNumbers = real.length > 0 ? real.map((id) => /(\d+)(?:_\d+)?$/.exec(id)?.[1]) : scheduled;
-  const chips = [...new Set(chipNumbers)].map((number) => `/dev/davinci${number}`);
-  const isForged =
-    answered.length > 0
-      ? real.length > 0 && !haveSameMembers(real.map(fileOf), answered) && !haveSameMembers(chips, answered)
-      : real.some((id) => VNPU.test(id) && Number(VNPU.exec(id)![1]) !== given.length);
+  const vnpu = (id: string): DeviceClaim => ({ id, otherwise: coresOn(chips.slice(0, 1))[0] });
 
-  const named = answered.length > 0 ? answered : isForged || real.length === 0 ? chips : real.map(fileOf);
-  if (named.length === 0) return [{ id: given[0]! }];
-  const isVnpu = named.length === 1 && named[0]!.startsWith('/dev/vdavinci');
-  const isTemplated = grants.some(({ answer }) => answer?.variables.ASCEND_VNPU_SPECS);
-  const claims = isVnpu
-    ? [{ id: named[0]!, otherwise: partsOf(chips.slice(0, 1))[0] }]
-    : answered.length > 0 && !isTemplated
-      ? named.map((id) => ({ id }))
-      : partsOf(named);
-  return withGuess(claims, isForged ? MISMATCH : undefined);
+  if (answered.length > 0) {
+    const agrees = real.length === 0 || haveSameMembers(real.map(fileOf), answered) || haveSameMembers(chips, answered);
+    const isPartOfChip = grants.some(({ answer }) => answer?.variables.ASCEND_VNPU_SPECS);
+    const claims = isPartOfChip
+      ? coresOn(answered)
+      : answered.map((id) => (id.includes('vdavinci') ? vnpu(id) : { id }));
+    return withGuess(claims, agrees ? undefined : MISMATCH);
+  }
+  // A token matches no device, and so is reported.
+  if (chips.length === 0) return [{ id: given[0]! }];
+  const [name, cores] = VNPU.exec(real[0] ?? '') ?? [];
+  if (name === undefined) return coresOn(chips);
+  return Number(cores) === given.length ? [vnpu(fileOf(name))] : withGuess(coresOn(chips), MISMATCH);
 }
 
 /** A vNPU that was made beforehand. While npu-smi does not list it, the others of its chip give its size. */

@@ -39,6 +39,16 @@ test("an init container's cards stay the pod's, and count once", async () => {
   await (await node.watch()).expectHeld({ pod: '1 of 0, 1 of 1' });
 });
 
+test("the plugin's answer outranks an id that names another card", async () => {
+  const node = new FixtureNode(DEVICES, OFFERS);
+  const variables = { NVIDIA_VISIBLE_DEVICES: gpuId(1) };
+  node.addPod('swapped', { given: { 'nvidia.com/gpu': [gpuId(0)] }, variables });
+  const { expectHeld } = await node.watch();
+  await expectHeld({ swapped: '1 of 1?' });
+  node.addPod('sliced', { given: { 'nvidia.com/gpu.shared': [`${gpuId(1)}::0`] }, variables });
+  await expectHeld({ swapped: '0.8 of 1?', sliced: '0.2 of 1' });
+});
+
 test.each([
   ['aliyun.com/gpu-mem', { ALIYUN_COM_GPU_MEM_DEV: '80', ALIYUN_COM_GPU_MEM_CONTAINER: '20' }, '0.25 of 1'],
   ['example.com/share', {}, '1 of 1?'],

@@ -1,7 +1,15 @@
 import type { DeviceClaim } from '../../../device-claims.js';
 import type { StagedGrant } from '../grants.js';
 import { gpusIn, npusIn } from '../plugin-answer.js';
-import { idsOf, type Layer, type NodeDevices, pluginLayer, type PodDevices, replicaClaim } from './layer.js';
+import {
+  haveSameMembers,
+  idsOf,
+  type Layer,
+  type NodeDevices,
+  pluginLayer,
+  type PodDevices,
+  replicaClaim,
+} from './layer.js';
 
 /** NVIDIA's UUIDs, and GKE's device files. */
 const DEVICE_ID = /^(GPU-[0-9a-f-]{36}|MIG-[\w/-]+|nvidia\d+(\/gi\d+)?)$/;
@@ -29,7 +37,9 @@ function read(grants: StagedGrant[], _pod: PodDevices, { offers }: NodeDevices):
   const { resource } = grants[0]!;
   const ids = idsOf(grants);
   const answered = [...new Set(grants.flatMap(answeredIn))];
-  if (answered.length > 0 && !ids.every(namesItsDevice)) {
+  const named = [...new Set(ids.map((id) => id.replace(REPLICA, '')))];
+  const isSwapped = [...named, ...answered].every((id) => id.startsWith('GPU-')) && !haveSameMembers(named, answered);
+  if (answered.length > 0 && (isSwapped || !ids.every(namesItsDevice))) {
     const guess = `${resource} is from a plugin that we do not know, which may have given only a part of the device`;
     return answered.map((id) => ({ id, guess, mayOverlap: true }));
   }

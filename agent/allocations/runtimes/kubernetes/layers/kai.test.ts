@@ -50,6 +50,17 @@ test('what a pod writes is bounded by the card, and reported when it cannot be t
   });
 });
 
+test('a running pod cannot edit its share away', async () => {
+  const { node, addPlaceholder, addUser } = kaiNode();
+  addPlaceholder('placeholder', 0);
+  const [a, b] = ['a', 'b'].map((name) => addUser(name, { 'gpu-fraction': '0.5' }));
+  const { expectHeld } = await node.watch();
+  await expectHeld({ placeholder: 'infrastructure', a: '0.5 of 0', b: '0.5 of 0' });
+  a.metadata.annotations = { 'gpu-fraction': '0.01' };
+  Object.assign(b.metadata, { labels: {}, annotations: {} });
+  await expectHeld({ placeholder: 'infrastructure', a: '0.5 of 0?', b: '0.5 of 0?' });
+});
+
 test("a tenant's own placeholder pays for what its users do not, and takes nobody else's users", async () => {
   const { node, addPlaceholder, addUser } = kaiNode();
   const disguise = { namespace: 'team-x', annotations: { 'run.ai/reserve_for_gpu_index': gpuId(1) } };

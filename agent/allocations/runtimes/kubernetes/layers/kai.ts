@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { fractionAskedBy } from '../../../../../common/clients/kubernetes-devices.js';
 import { MINUTE_MS } from '../../../../../common/units.js';
 import type { DeviceClaim } from '../../../device-claims.js';
@@ -9,13 +10,16 @@ const OWN_NAMESPACES = new Set(['kai-resource-reservation', 'runai-reservation']
 /** A placeholder starts before its first user, and is deleted with its last. */
 const MAX_ALONE_MS = 5 * MINUTE_MS;
 
-function groupsOf({ details }: PodDevices): string[] {
-  const labels = Object.entries(details?.labels ?? {});
+type Ask = ReturnType<typeof fractionAskedBy>;
+
+/** A pod can edit its labels and annotations while it runs, which takes nothing from what it was given. */
+function groupsOf({ details, firstDetails }: PodDevices): string[] {
+  const labels = [firstDetails, details].flatMap((some) => Object.entries(some?.labels ?? {}));
   return [...new Set(labels.filter(([key]) => key.split('/')[0] === GROUP_KEY).map(([, group]) => group))];
 }
 
-const askOf = ({ details }: PodDevices): ReturnType<typeof fractionAskedBy> =>
-  fractionAskedBy(details?.annotations ?? {});
+const askIn = (details: PodDevices['details']): Ask => fractionAskedBy(details?.annotations ?? {});
+const askOf = ({ details, firstDetails }: PodDevices): Ask => askIn(firstDetails) ?? askIn(details);
 const isInOwnNamespace = ({ namespace = '' }: PodDevices): boolean => OWN_NAMESPACES.has(namespace);
 
 /** Anyone can take a group's label, so a pod in KAI's own namespace comes first. */
@@ -28,13 +32,19 @@ function placeholderOf(group: string, { pods }: NodeDevices): PodDevices | undef
 function fractionsOf(pod: PodDevices, node: NodeDevices): DeviceClaim[] {
   const ask = askOf(pod)!;
   const isReadable = (ask.share ?? ask.memoryBytes) !== undefined;
+  const guess = isDeepStrictEqual(ask, askIn(pod.details)) ? undefined : 'its part of the card was edited while it ran';
   return groupsOf(pod).flatMap((group) => {
     const [card] = placeholderOf(group, node)?.claims ?? [];
     // It matches no device, and so is reported.
     if (!card) return { id: `${GROUP_KEY}=${group}` };
     if (!isReadable)
       return { ...card, givesWay: true, guess: 'its annotation does not say what part of the card it has' };
-    return { ...card, share: ask.share && ask.share * (card.share ?? 1), memoryBytes: ask.memoryBytes };
+    return {
+      ...card,
+      share: ask.share && ask.share * (card.share ?? 1),
+      memoryBytes: ask.memoryBytes,
+      guess: guess ?? card.guess,
+    };
   });
 }
 

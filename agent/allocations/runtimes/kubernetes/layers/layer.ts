@@ -9,6 +9,8 @@ export interface PodDevices {
   name?: string;
   /** Undefined while the API has not told of it. */
   details: PodDetails | undefined;
+  /** As they were when we first saw the pod. */
+  firstDetails: PodDetails | undefined;
   /** The kubelet's grants that no layer has read yet. */
   grants: StagedGrant[];
   claimed: ClaimedDevice[];
