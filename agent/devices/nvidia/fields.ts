@@ -1,3 +1,5 @@
+import { COUNTER_FIELDS } from './counters.js';
+
 /** In every driver's list, so that they can be asked for when the list cannot be read. */
 const BASIC_FIELDS = [
   'index',
@@ -24,12 +26,8 @@ const WANTED_FIELDS = new Set([
   ...BASIC_FIELDS,
   ...REMAP_FIELDS,
   'kmd_version',
-  'power.draw.instant',
-  'clocks.sm',
-  'clocks.mem',
+  ...COUNTER_FIELDS,
   'clocks_event_reasons.active',
-  'ecc.errors.corrected.volatile.total',
-  'ecc.errors.uncorrected.volatile.total',
   'ecc.errors.uncorrected.aggregate.sram.thresholdExceeded',
   'retired_pages.pending',
   'reset_status.reset_required',

@@ -1,11 +1,10 @@
 import { addKnown } from '../../../common/units.js';
 import { bytesFromMib, pciAddress, wholeNumber } from '../values.js';
+import { COUNTER_PATHS } from './counters.js';
 import { type Complaint, complaintIn, parseInforomWarnings } from './failures.js';
 import type { Gpu, GpuProcess } from './gpu.js';
 import type { MigInstance } from './mig.js';
 import { childrenNamed, type Element, find, parseTextTree, parseXmlTree } from './tree.js';
-
-const power = (name: string): string[] => [`gpu_power_readings/${name}`, `power_readings/${name}`];
 
 /** Where each field of `--query-gpu` lies under a card, in XML and then in text. The first path that exists wins. */
 const PATHS: Record<string, string[]> = {
@@ -13,17 +12,7 @@ const PATHS: Record<string, string[]> = {
   name: ['product_name'],
   minor_number: ['minor_number'],
   'pci.bus_id': ['pci/pci_bus_id', 'pci/bus_id'],
-  'utilization.gpu': ['utilization/gpu_util', 'utilization/gpu'],
-  'utilization.memory': ['utilization/memory_util', 'utilization/memory'],
-  'memory.used': ['fb_memory_usage/used', 'memory_usage/used'],
-  'memory.total': ['fb_memory_usage/total', 'memory_usage/total'],
-  'temperature.gpu': ['temperature/gpu_temp', 'temperature/gpu_current_temp', 'temperature/gpu'],
-  'power.draw': power('power_draw'),
-  'power.draw.average': power('average_power_draw'),
-  'power.draw.instant': [...power('instant_power_draw'), ...power('instantaneous_power_draw')],
-  'power.limit': [...power('current_power_limit'), ...power('power_limit')],
-  'clocks.sm': ['clocks/sm_clock', 'clocks/sm'],
-  'clocks.mem': ['clocks/mem_clock', 'clocks/memory'],
+  ...COUNTER_PATHS,
   'mig.mode.current': ['mig_mode/current_mig', 'mig_mode/current'],
   'fabric.state': ['fabric/state'],
   'fabric.status': ['fabric/status'],

@@ -1,7 +1,8 @@
 import { addKnown } from '../../../common/units.js';
 import { DeviceFacts, DeviceProcess, DeviceSample, type Fault } from '../../../proto/generated/poolstat/v1/report.js';
 import { type Device, fault, hasReadings, type Severity } from '../device.js';
-import { bytesFromMib, celsius, megahertz, pciAddress, percent, watts, wholeNumber } from '../values.js';
+import { pciAddress, wholeNumber } from '../values.js';
+import { readCounters } from './counters.js';
 import { fabricFaults } from './fabric.js';
 import { type Complaint, complaintIn } from './failures.js';
 import { describeSlices, type MigInstance } from './mig.js';
@@ -77,27 +78,15 @@ export function toDevice(gpu: Gpu): Device {
   const pciBusId = textOf(cells, 'pci.bus_id') ?? '';
   const id = uuid ?? `nvidia-${pciAddress(pciBusId) ?? index ?? 'unknown'}`;
   const model = textOf(cells, 'name') ?? '';
-  const memoryTotalBytes = bytesFromMib(cells.get('memory.total'));
+  const counters = readCounters(cells);
+  const { memoryTotalBytes } = counters;
   const slices = describeSlices(id, model, gpu.instances ?? [], memoryTotalBytes);
   const count = (field: string): number | undefined => wholeNumber(cells.get(field));
   const sample = DeviceSample.create({
     id,
-    utilizationPercent: percent(cells.get('utilization.gpu')),
-    memoryUsedBytes: bytesFromMib(cells.get('memory.used')),
-    memoryTotalBytes,
-    temperatureCelsius: celsius(cells.get('temperature.gpu')),
-    powerWatts:
-      watts(cells.get('power.draw')) ??
-      watts(cells.get('power.draw.average')) ??
-      watts(cells.get('power.draw.instant')),
-    powerLimitWatts: watts(cells.get('power.limit')) ?? watts(cells.get('enforced.power.limit')),
-    coreClockMhz: megahertz(cells.get('clocks.sm')),
-    memoryClockMhz: megahertz(cells.get('clocks.mem')),
-    memoryActivityPercent: percent(cells.get('utilization.memory')),
+    ...counters,
     processesKnown: gpu.processes !== undefined,
     throttleReasons: throttleReasons(cells),
-    eccCorrectedErrors: count('ecc.errors.corrected.volatile.total'),
-    eccUncorrectedErrors: count('ecc.errors.uncorrected.volatile.total'),
     remappedRows: addKnown(count('remapped_rows.correctable'), count('remapped_rows.uncorrectable')),
     recoveryAction: recoveryAction(cells),
     slices: slices.samples,
