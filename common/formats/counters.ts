@@ -116,6 +116,7 @@ export const DEVICE_COUNTERS = counters([
   [8, 'powerLimitWatts', 'watts', 0.1, 'none', 'Power limit', 'The limit on its power.'],
   [9, 'eccCorrectedErrors', 'count', 1, 'none', 'Corrected ECC', 'ECC errors since the driver loaded.', ecc('corrected')],
   [10, 'eccUncorrectedErrors', 'count', 1, 'none', 'Bad ECC', 'ECC errors since the driver loaded.', ecc('uncorrected')],
+  [11, 'memoryTemperatureCelsius', 'celsius', 1, 'tiers', 'HBM temperature', 'The temperature of its HBM.'],
 ]);
 
 /** Allocations come and go, and each one's series costs Prometheus dearly, so it gets only their totals. */

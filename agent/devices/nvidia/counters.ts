@@ -23,6 +23,7 @@ const ROWS: Row[] = [
   ['memoryUsedBytes', bytesFromMib, 'memory.used', ['fb_memory_usage/used', 'memory_usage/used']],
   ['memoryTotalBytes', bytesFromMib, 'memory.total', ['fb_memory_usage/total', 'memory_usage/total']],
   ['temperatureCelsius', celsius, 'temperature.gpu', ['temperature/gpu_temp', 'temperature/gpu_current_temp', 'temperature/gpu']],
+  ['memoryTemperatureCelsius', celsius, 'temperature.memory', ['temperature/memory_temp', 'temperature/memory_current_temp']],
   ['powerWatts', watts, 'power.draw', power('power_draw')],
   ['powerWatts', watts, 'power.draw.average', power('average_power_draw'), 'never-asked'],
   ['powerWatts', watts, 'power.draw.instant', [...power('instant_power_draw'), ...power('instantaneous_power_draw')]],
