@@ -48,7 +48,7 @@ const ALLOWED = {
   ...Object.fromEntries(AGGREGATOR.map((part, at) => [part, [...BASICS, ...AGGREGATOR.slice(0, at)]])),
   simulator: PROGRAMS,
   cli: [...PROGRAMS, 'simulator'],
-  dashboard: ['proto', 'common/formats'],
+  dashboard: ['proto', 'common/formats', 'common/units.ts'],
   scripts: [...PROGRAMS, 'simulator', 'cli'],
   bench: [...PROGRAMS, 'simulator', 'cli', 'scripts'],
 };
