@@ -1,7 +1,7 @@
 import { messageOf } from '../common/errors.js';
 import { formatDuration } from '../common/units.js';
+import { settlesWithin } from '../common/wait.js';
 import type { Problem, SourceHealth } from '../proto/generated/poolstat/v1/report.js';
-import { settlesWithin } from './host/background.js';
 import type { Source } from './source.js';
 
 const MAX_MESSAGE_LENGTH = 1024;

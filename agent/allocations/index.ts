@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../common/errors.js';
 import { SECOND_MS } from '../../common/units.js';
-import { settlesWithin } from '../host/background.js';
+import { settlesWithin } from '../../common/wait.js';
 import { KernelFiles } from '../host/kernel-files.js';
 import type { AllocationSource, Check, SourceContext } from '../source.js';
 import { describeLayout, findCgroupLayout } from './cgroup-layout.js';

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
+import { settlesWithin } from '../../common/wait.js';
 import type {
   AllocationFacts,
   DeviceFacts,
   Problem,
   SchedulingFacts,
 } from '../../proto/generated/poolstat/v1/report.js';
-import { settlesWithin } from '../host/background.js';
 import { findHostRoot, isKernelFilesystem, KernelFiles } from '../host/kernel-files.js';
 import { ALLOCATIONS_UNKNOWN } from '../node-faults.js';
 import type { AllocationSource, ProcessPlace, SourceContext } from '../source.js';

@@ -1,8 +1,9 @@
 import { messageOf } from '../../common/errors.js';
 import { SECOND_MS } from '../../common/units.js';
+import { settlesWithin } from '../../common/wait.js';
 import type { DeviceFacts } from '../../proto/generated/poolstat/v1/report.js';
 import type { ToolFailure } from './device.js';
-import { atMost, rest } from './timing.js';
+import { rest } from './timing.js';
 import { pciAddress } from './values.js';
 
 /** A card as the kernel shows it: a device on the PCI bus, or the device file of one chip. */
@@ -30,12 +31,12 @@ export class KernelCardWatch {
   ) {}
 
   /** On a wedged driver a read never ends, so it is waited for only briefly, and no second one is begun. */
-  refresh(): Promise<void> {
+  async refresh(): Promise<void> {
     this.listing ??= this.list()
       .then((cards) => void ([this.cards, this.problem] = [cards, undefined]))
       .catch((error: unknown) => void (this.problem = `the kernel's cards cannot be listed (${messageOf(error)})`))
       .finally(() => (this.listing = undefined));
-    return atMost(2 * SECOND_MS, this.listing);
+    await settlesWithin(this.listing, 2 * SECOND_MS);
   }
 
   async refreshUntil(signal: AbortSignal): Promise<void> {

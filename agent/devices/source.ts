@@ -1,5 +1,6 @@
 import { messageOf } from '../../common/errors.js';
 import { formatDuration, SECOND_MS } from '../../common/units.js';
+import { settlesWithin } from '../../common/wait.js';
 import type { DeviceFacts, DeviceSample, Fault, Problem } from '../../proto/generated/poolstat/v1/report.js';
 import { findHostRoot } from '../host/kernel-files.js';
 import type { DeviceSource, LocateProcess, SourceContext } from '../source.js';
@@ -11,7 +12,7 @@ import { ProcessOwners } from './owners.js';
 import { Roster } from './roster.js';
 import { DEFAULT_KERNEL_LOG, type DeviceSettings } from './settings.js';
 import { type DeviceState, StateFile } from './state-file.js';
-import { atMost, rest } from './timing.js';
+import { rest } from './timing.js';
 import { UserNames } from './user-names.js';
 import { type VendorTool, vendorTools } from './vendors.js';
 
@@ -81,7 +82,7 @@ class Devices implements DeviceSource {
       } catch (error) {
         log.warn('poolstat-agent devices cannot reach this agent', { reason: messageOf(error) });
       }
-      await atMost(START_WAIT_MS, firstRound);
+      await settlesWithin(firstRound, START_WAIT_MS);
     }
     // The allocations are read before the devices, and need to know them.
     for (const vendor of this.vendors) vendor.roster.update(observe(vendor), vendor.kernel.cards);

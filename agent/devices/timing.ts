@@ -40,10 +40,3 @@ export function ageMs(reading: Timed<unknown>): number {
 export function rest(ms: number, signal: AbortSignal): Promise<boolean> {
   return sleep(Math.max(0, ms), true, { signal }).catch(() => false);
 }
-
-/** Waits for the work, but no longer than `ms`. */
-export async function atMost(ms: number, work: Promise<unknown>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, ms)))]);
-  clearTimeout(timer);
-}

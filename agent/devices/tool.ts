@@ -3,8 +3,8 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { errnoOf, messageOf } from '../../common/errors.js';
 import { formatBytes, formatDuration, MIB, SECOND_MS } from '../../common/units.js';
+import { settlesWithin } from '../../common/wait.js';
 import type { ToolFailure } from './device.js';
-import { atMost } from './timing.js';
 import { firstLine } from './values.js';
 
 const MAX_OUTPUT_LENGTH = 4 * MIB;
@@ -184,8 +184,8 @@ export class Tool {
     setTimeout(send, GRACE_MS, 'SIGKILL').unref();
   }
 
-  private waitFor(children: ChildProcess[]): Promise<void> {
-    return atMost(GRACE_MS + SECOND_MS, Promise.all(children.map(async (child) => this.children.get(child))));
+  private async waitFor(children: ChildProcess[]): Promise<void> {
+    await settlesWithin(Promise.all(children.map(async (child) => this.children.get(child))), GRACE_MS + SECOND_MS);
   }
 
   private hung(how: string): ToolFailure {

@@ -1,6 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { settlesWithin } from './background.js';
+import { settlesWithin } from '../../common/wait.js';
 import { countAfter, KernelFiles, parseRanges } from './kernel-files.js';
 
 /** Superchips, whose GPU memory the driver hands to the kernel. */

@@ -1,7 +1,7 @@
 import type { StatsFs } from 'node:fs';
 import { errnoOf, messageOf } from '../../common/errors.js';
+import { settlesWithin } from '../../common/wait.js';
 import type { FilesystemSample } from '../../proto/generated/poolstat/v1/report.js';
-import { settlesWithin } from './background.js';
 import { isAbsence } from './kernel-files.js';
 import type { Mount } from './mounts.js';
 

@@ -1,8 +1,8 @@
 import { cpus, loadavg, uptime } from 'node:os';
 import { messageOf } from '../../common/errors.js';
 import { SECOND_MS } from '../../common/units.js';
+import { settlesWithin } from '../../common/wait.js';
 import type { HostSample } from '../../proto/generated/poolstat/v1/report.js';
-import { settlesWithin } from './background.js';
 import type { HostCounters } from './counters.js';
 import { cpuBetween, type CpuTimes } from './cpu.js';
 import { mainAddress } from './inventory.js';

@@ -1,8 +1,8 @@
 import { allocationSettings, createAllocationSource } from '../../agent/allocations/index.js';
-import { settlesWithin } from '../../agent/host/background.js';
 import type { AllocationSource } from '../../agent/source.js';
 import { silentLogger } from '../../common/log.js';
 import { defaultSettings } from '../../common/settings.js';
+import { settlesWithin } from '../../common/wait.js';
 import { DeviceFacts } from '../../proto/generated/poolstat/v1/report.js';
 import { onCleanup } from './cleanup.js';
 import type { FixtureHost } from './fixture-host.js';

@@ -1,7 +1,8 @@
 import { messageOf } from '../../../common/errors.js';
 import { SECOND_MS } from '../../../common/units.js';
+import { settlesWithin } from '../../../common/wait.js';
 import { type Device, type Monitor, type Observation, type ToolFailure, withUniqueIds } from '../device.js';
-import { ageMs, atMost, DETAILS_INTERVAL_MS, ifFresh, type Pace, rest, type Timed, timed } from '../timing.js';
+import { ageMs, DETAILS_INTERVAL_MS, ifFresh, type Pace, rest, type Timed, timed } from '../timing.js';
 import type { Tool, ToolResult } from '../tool.js';
 import { firstLine, pciAddress, wholeNumber } from '../values.js';
 import type { DeviceContext } from '../vendor-support.js';
@@ -173,7 +174,7 @@ export class NvidiaMonitor implements Monitor {
       this.driverFiles = files;
       this.readingDriverFiles = false;
     });
-    await atMost(2 * SECOND_MS, reading);
+    await settlesWithin(reading, 2 * SECOND_MS);
   }
 
   private async loop(fields: string[], signal: AbortSignal, onSample: () => void): Promise<ToolResult> {

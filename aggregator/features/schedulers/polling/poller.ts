@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND_MS } from '../../../../common/units.js';
+import { settlesWithin } from '../../../../common/wait.js';
 import type { SchedulerRecord } from '../../../../proto/generated/poolstat/v1/schedulers.js';
 import type { Context, Task } from '../../../core/context.js';
 import type { SchedulerKind } from '../../../model/schedulers.js';
@@ -79,8 +79,7 @@ export function createPoller(context: Context, polled: Polled): Task & { stop():
     if (before.writer !== writer && before.writer !== lastWriter) rest();
     lastWriter = before.writer;
 
-    const patience = sleep(Math.min(intervalMs, MAX_WAIT_MS), undefined, { ref: false });
-    await Promise.race([Promise.all(readers.map((reader) => reader.refresh())), patience]);
+    await settlesWithin(Promise.all(readers.map((reader) => reader.refresh())), Math.min(intervalMs, MAX_WAIT_MS));
     if (signal.aborted) return;
     const readings = readers.map(({ latest }) => latest);
     const memories = new Map(before.sources);
