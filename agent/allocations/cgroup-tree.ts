@@ -61,7 +61,7 @@ export class CgroupTree {
    * It throws, and forgets nothing, when a whole hierarchy cannot be listed.
    */
   scan(): readonly PlacedFolder[] {
-    for (const { location } of this.roots) checkMounted(location);
+    this.roots.forEach(checkMounted);
     this.blindSpot = undefined;
     this.changed = false;
     let topChanged = false;
@@ -171,9 +171,11 @@ export class CgroupTree {
 }
 
 /** A hierarchy's root always holds files. An empty folder is only the point where it was mounted. */
-function checkMounted(location: string): void {
+function checkMounted({ location, inode, listedLinks }: Folder): void {
   let names: string[];
   try {
+    const { ino, nlink } = statSync(location);
+    if (ino === inode && nlink === listedLinks && nlink > 2) return;
     names = readdirSync(location);
   } catch (error) {
     throw new Error(describeReadFailure(location, error), { cause: error });

@@ -64,6 +64,7 @@ export class Cgroups {
   private folders: readonly PlacedFolder[] = [];
   private occupied: Cgroup[] = [];
   private lastMs: number | undefined;
+  private reads = 0;
   private closed = false;
 
   constructor(
@@ -103,7 +104,7 @@ export class Cgroups {
   /** Measures them all, and gives those in use, outer ones first. The same list while they and their limits stand. */
   async read(nowMs: number): Promise<readonly Cgroup[]> {
     if (this.unreachable !== undefined) throw new Error(this.unreachable);
-    await this.followHostMemory();
+    if (this.reads++ % SETTINGS_EVERY === 0) await this.followHostMemory();
     const folders = this.tree.scan();
     const spanSeconds = (nowMs - (this.lastMs ?? nowMs)) / SECOND_MS;
     this.lastMs = nowMs;

@@ -8,7 +8,7 @@ import { NodeServiceDefinition } from '../../proto/generated/poolstat/v1/nodes.j
 import { fixtureGpu } from '../support/fixture-allocations.js';
 import { cgroupPaths, fixtureContainerId, FixtureHost } from '../support/fixture-host.js';
 import { startSampler } from '../support/fixture-sampler.js';
-import { startLab } from '../support/lab.js';
+import { report as madeUpReport, startLab } from '../support/lab.js';
 
 const EPOCH_MS = Date.UTC(2026, 2, 1);
 const [BUSY, IDLE] = [1, 2].map(fixtureContainerId);
@@ -142,4 +142,16 @@ test("an agent that restarts while a runtime cannot name a job leaves the job's 
   const report = await (await startAgent()).next();
   expect(report.sample.problems).toMatchObject([{ source: 'docker', subjects: { allocationIds: [BUSY] } }]);
   expect((await deliver(report)).jobs).toContain('train ana running x1 20s');
+});
+
+test('while the list is incomplete, an allocation that the agent saw end has ended', async () => {
+  const lab = await startLab(EPOCH_MS + 30_000);
+  const listing = (step: number, ...ids: string[]) => {
+    const allocations = ids.map((id) => ({ id, runtime: 'docker' }));
+    const parts = { facts: { allocations }, sample: { allocations, allocationsUnknown: true } };
+    return madeUpReport(EPOCH_MS + step * 10_000, EPOCH_MS + (step + 1) * 10_000, parts);
+  };
+  await lab.send('n1', [listing(0, 'a', 'b'), listing(1, 'a')]);
+  const { jobs } = await lab.client.call(JobServiceDefinition, 'listJobs', {});
+  expect(jobs.map(({ id, state }) => `${id} ${state}`).sort()).toEqual(['a running', 'b finished']);
 });

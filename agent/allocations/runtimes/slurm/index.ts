@@ -75,7 +75,7 @@ function connect(host: RuntimeHost): Connection {
   const canAsk = isLocal || settings.scontrol !== undefined;
   let nodeName = settings.slurmNode ?? (isLocal ? hostname() : host.nodeName).split('.')[0]!;
   let node: SlurmNode | undefined;
-  let config: GresConfig = { autoDetect: 'off', lines: [] };
+  let config: GresConfig | undefined;
   const watches = new WeakMap<SlurmJob, SuspensionWatch>();
   let nodeTrouble: Trouble | undefined;
   /** Once the controller is found down, the round's other jobs do not wait for it too. */
@@ -123,7 +123,11 @@ function connect(host: RuntimeHost): Connection {
         /\/slurm_([^/]+)\/|\/([^/]+)_slurmstepd\.scope\//.exec(found[0]?.cgroups[0]!.folder.path ?? '') ?? [];
       nodeName = settings.slurmNode ?? v1 ?? v2 ?? nodeName;
       if (isPeriodic) outage = undefined;
-      if (found.length > 0) config = await readGresConfig(host, nodeName);
+      if (found.length > 0) {
+        const latest = await readGresConfig(host, nodeName);
+        // slurmd goes on by what it read at its start, also while the file is away.
+        if (!config || latest.missing === undefined) config = latest;
+      }
       // Those that are new are about to be asked in any case.
       const known = found.filter(({ id }) => jobs.describe(id));
       const troubles = await jobs.refresh(found, isPeriodic);
@@ -142,7 +146,7 @@ function connect(host: RuntimeHost): Connection {
     },
     describe(id): Description | undefined {
       const job = jobs.describe(id);
-      if (!job) return undefined;
+      if (!job || !config) return undefined;
       const claims = claimsOf(job.gres, { config, offered: node?.gres ?? [], devices: host.devices() });
       return { ...job, devices: claims.map((claim) => ({ ...claim, guess: claim.guess ?? job.guess })) };
     },
