@@ -59,7 +59,7 @@ export function chargeCompute(sums: number[], holder: Holder, durationMs: number
     qualify(sums, LedgerSum.UnconfirmedReservationMs, durationMs);
 }
 
-function qualify(sums: number[], at: LedgerSum, durationMs: number): void {
+function qualify(sums: number[], at: number, durationMs: number): void {
   while (sums.length <= at) sums.push(0);
   sums[at]! += durationMs;
 }
