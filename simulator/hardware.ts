@@ -12,6 +12,9 @@ export interface Hardware {
   idleWatts: number;
   limitWatts: number;
   clockMhz: number;
+  /** Only nvidia-smi gives these, and the temperature only of HBM. */
+  memoryClockMhz?: number;
+  givesMemoryTemperature?: boolean;
   cpuModel: string;
   architecture: string;
   cores: number;
@@ -30,6 +33,8 @@ export const HARDWARE = {
     idleWatts: 72,
     limitWatts: 700,
     clockMhz: 1980,
+    memoryClockMhz: 2619,
+    givesMemoryTemperature: true,
     cpuModel: 'Intel Xeon Platinum 8480C',
     cores: 224,
     coreMhz: 2000,
@@ -43,6 +48,8 @@ export const HARDWARE = {
     idleWatts: 60,
     limitWatts: 400,
     clockMhz: 1410,
+    memoryClockMhz: 1593,
+    givesMemoryTemperature: true,
     cpuModel: 'AMD EPYC 7742',
     cores: 128,
     coreMhz: 2250,
@@ -56,6 +63,7 @@ export const HARDWARE = {
     idleWatts: 34,
     limitWatts: 350,
     clockMhz: 2520,
+    memoryClockMhz: 9001,
     cpuModel: 'AMD EPYC 9354',
     cores: 128,
     coreMhz: 3250,

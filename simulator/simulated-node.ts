@@ -168,6 +168,8 @@ export class SimulatedNode {
     sample.powerWatts = round(hardware.idleWatts + (0.95 * hardware.limitWatts - hardware.idleWatts) * load, 10);
     sample.powerLimitWatts = hardware.limitWatts;
     sample.coreClockMhz = slow ? round(hardware.clockMhz * 0.6) : hardware.clockMhz;
+    sample.memoryClockMhz = hardware.memoryClockMhz;
+    if (hardware.givesMemoryTemperature) sample.memoryTemperatureCelsius = sample.temperatureCelsius + round(6 * load);
     if (slow) sample.throttleReasons.push('hw_thermal_slowdown');
     if (holder) {
       const { run } = holder;
