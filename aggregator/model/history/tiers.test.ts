@@ -20,3 +20,9 @@ test('a point that was opened with fewer counters takes in a new one, and leaves
     { count: 1, min: -6, max: -6, sum: -6 },
   ]);
 });
+
+test('a later counter that a device does not give takes no room', () => {
+  const point = { timeMs: 0, rows: [] };
+  observeInTier(point, 0, Float64Array.of(10, NaN, 50, NaN), 0, 1, [0, 1, 3]);
+  expect(point.rows).toEqual([[1, 10, 10, 10, 0, 0, 0, 0]]);
+});

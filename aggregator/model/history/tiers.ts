@@ -49,11 +49,13 @@ export function observeInTier(
 ): void {
   while (point.rows.length <= entity) point.rows.push([]);
   const row = point.rows[entity]!;
-  // It is new, or was opened by a version that kept fewer counters.
-  widenStatistics(row, ids.at(-1)! + 1);
-  for (const column of ids) {
-    const value = values[column * stride + at]!;
-    if (!Number.isNaN(value)) observe(row, column, 1, value, value, value);
+  for (let index = 0; index < ids.length; index++) {
+    const id = ids[index]!;
+    const value = values[id * stride + at]!;
+    const isKnown = !Number.isNaN(value);
+    // A row always has the first ids, since version 0.1.0 may write to it too. A later one takes room only if it is given.
+    if (isKnown || id === index) widenStatistics(row, id + 1);
+    if (isKnown) observe(row, id, 1, value, value, value);
   }
 }
 
