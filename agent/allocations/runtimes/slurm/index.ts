@@ -71,7 +71,7 @@ async function describeLocally(host: RuntimeHost, { id, cgroups }: Found): Promi
 }
 
 function connect(host: RuntimeHost): Connection {
-  const { settings, hostRoot, isLocal, environment } = host;
+  const { settings, hostRoot, isLocal } = host;
   const canAsk = isLocal || settings.scontrol !== undefined;
   let nodeName = settings.slurmNode ?? (isLocal ? hostname() : host.nodeName).split('.')[0]!;
   let node: SlurmNode | undefined;
