@@ -50,6 +50,16 @@ test.each([
   expect(limits).toEqual({ cpuCores: 3, memoryBytes: 2 * GIB });
 });
 
+test("a container that has a cgroup of its own only for memory is already in its pod's CPU", async () => {
+  const host = new FixtureHost({ version: 1 });
+  host.addCgroup(cgroupPaths.pod(POD), { cpuCores: 2 });
+  host.addCgroup(`/system.slice/containerd.service/${COLON_FORM}`, { memoryBytes: GIB, pids: [9], only: ['memory'] });
+  host.write('proc/9/stat', stat(0));
+  const { next } = await watchAllocations(host);
+  host.write('proc/9/stat', stat(2000));
+  expect((await next()).of(POD).usage.cpuCores).toBeCloseTo(2);
+});
+
 test("an old Nomad's raw_exec task, which is only in the freezer, is seen beside exec tasks", async () => {
   const host = new FixtureHost({ version: 1 });
   host.addCgroup(`/nomad/${fixtureUuid(2)}.web`);

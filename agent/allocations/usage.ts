@@ -30,8 +30,11 @@ const ALL = [
 function ownUsage(member: Member): CgroupUsage {
   const { cgroup, group, task } = member;
   if (!cgroup.meter.summingProcesses) return cgroup.usage;
-  const twins = task === undefined ? group.tops.filter((top) => top.task === undefined) : (group.tasks.get(task) ?? []);
-  const counted = twins.find((twin) => !twin.cgroup.meter.summingProcesses) ?? twins[0] ?? member;
+  const wholes = group.tops.filter((top) => top.task === undefined);
+  const twins = task === undefined ? wholes : (group.tasks.get(task) ?? []);
+  // A task that lies outside its allocation's cgroup in another hierarchy is inside it where CPU is counted.
+  const covering = group.tops.includes(member) ? [...twins, ...wholes] : twins;
+  const counted = covering.find((one) => !one.cgroup.meter.summingProcesses) ?? twins[0] ?? member;
   if (counted === member) return cgroup.usage;
   return { ...cgroup.usage, cpuCores: undefined, cpuUserCores: undefined, cpuSystemCores: undefined };
 }
