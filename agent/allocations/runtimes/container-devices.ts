@@ -14,8 +14,10 @@ interface DeviceRequest {
 export interface Inspection {
   Name?: string;
   State?: { StartedAt?: string };
-  /** The runtime's program, where that is known. */
+  /** The runtime's program, or the hook that does its work, where that is known. */
   OCIRuntime?: string;
+  /** It comes from files that leave out the labels. */
+  lacksLabels?: boolean;
   Config?: {
     Image?: string;
     Labels?: Record<string, string> | null;

@@ -63,13 +63,15 @@ test.each([
   ['"none" overrules a list', '', NVIDIA, ['NVIDIA_VISIBLE_DEVICES=0,none'], ''],
   ['an old CUDA image', '', NVIDIA, ['CUDA_VERSION=8.0'], '0,1,2,3'],
   ['a runtime under another name', '', { Runtime: 'gpu' }, ['NVIDIA_VISIBLE_DEVICES=1'], '1'],
+  ["no runtime, and so the daemon's default", '', {}, ['NVIDIA_VISIBLE_DEVICES=1'], '1'],
   ['variables that are not obeyed', STRICT, NVIDIA, [ALL], ''],
   ['but for a privileged container', STRICT, { ...NVIDIA, Privileged: true }, ['NVIDIA_VISIBLE_DEVICES=0'], '0'],
   ['mounts', STRICT, { ...NVIDIA, Binds: ['/dev/null:/var/run/nvidia-container-devices/2:ro'] }, [ALL], '2'],
 ])("NVIDIA's order of precedence: %s", async (_, config, HostConfig, Env, held) => {
   const host = new FixtureHost();
   host.write('etc/nvidia-container-runtime/config.toml', config);
-  host.write('etc/docker/daemon.json', JSON.stringify({ runtimes: { gpu: { path: 'nvidia-container-runtime' } } }));
+  const runtimes = { gpu: { path: 'nvidia-container-runtime' } };
+  host.write('etc/docker/daemon.json', JSON.stringify({ runtimes, 'default-runtime': 'gpu' }));
   addContainer(host, A, HostConfig, Env);
   expect(await heldBy(host, A)).toEqual([held]);
 });
@@ -111,6 +113,20 @@ test("in Podman's files, a mounted device is given, and a privileged container's
   );
   for (const id of [A, B]) host.addCgroup(cgroupPaths.podman(id));
   expect(await heldBy(host, A, B)).toEqual(['1', '']);
+});
+
+test.each([
+  ['/usr/bin/nvidia-container-runtime-hook', '2'],
+  ['/usr/bin/nvidia-container-toolkit', '2'],
+  ['/usr/bin/nvidia-ctk', ''],
+])("in Podman's files, the variable with the hook %s gives '%s'", async (path, held) => {
+  const host = new FixtureHost();
+  const folder = 'var/lib/containers/storage/overlay-containers';
+  host.write(`${folder}/containers.json`, JSON.stringify([{ id: A }]));
+  const bundle = { process: { env: ['NVIDIA_VISIBLE_DEVICES=2'] }, hooks: { prestart: [{ path }] } };
+  host.write(`${folder}/${A}/userdata/config.json`, JSON.stringify(bundle));
+  host.addCgroup(cgroupPaths.podman(A));
+  expect(await heldBy(host, A)).toEqual([held]);
 });
 
 test("rootless containers are their user's, whatever their labels say", async () => {

@@ -86,7 +86,7 @@ export function connectEngine(host: RuntimeHost, engine: Engine): Connection {
         const inspection = await way();
         if (!inspection) continue;
         const description = describeContainer(inspection, account?.name, await readToolkit(host.hostRoot));
-        if (inspection.Config) return { description };
+        if (!inspection.lacksLabels) return { description };
         const message = failure ?? "its socket is not there, so containers' labels are unknown";
         const trouble = { message, remedy: engine.remedy, advisory: failure === undefined };
         return { description, trouble, retry: failure !== undefined };

@@ -16,6 +16,7 @@ const match: MatchSegment = ({ name, parents, outer }) => {
 
 interface DaemonSettings {
   'data-root'?: string;
+  'default-runtime'?: string;
   runtimes?: Record<string, { path?: string } | undefined>;
 }
 
@@ -38,7 +39,12 @@ const engine: Engine = {
     const container = await readHostJson<Inspection>(join(folder, 'config.v2.json'));
     if (!container) return undefined;
     const HostConfig = await readHostJson<Inspection['HostConfig']>(join(folder, 'hostconfig.json'));
-    return { ...container, HostConfig, OCIRuntime: daemon?.runtimes?.[HostConfig?.Runtime ?? '']?.path };
+    const Runtime = HostConfig?.Runtime || daemon?.['default-runtime'];
+    return {
+      ...container,
+      HostConfig: { ...HostConfig, Runtime },
+      OCIRuntime: daemon?.runtimes?.[Runtime ?? '']?.path,
+    };
   },
 };
 

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { hostPath, readHostJson } from '../host-files.js';
 import type { MatchSegment } from '../place.js';
+import type { Inspection } from './container-devices.js';
 import { connectEngine, type Engine } from './container-engine.js';
 import { reservedByLimits, type Runtime } from './runtime.js';
 
@@ -15,12 +16,26 @@ interface Bundle {
   annotations?: Record<string, string>;
   mounts?: { source?: string }[];
   linux?: { devices?: { path: string }[] };
+  process?: { env?: string[] };
+  hooks?: Record<string, { path: string }[]>;
 }
 
-/** A rootless container gets devices as mounts. A privileged one has them all, though it was given none. */
-function givenFiles({ annotations, mounts = [], linux }: Bundle = {}): string[] {
-  if (annotations?.['io.podman.annotations.privileged'] === 'TRUE') return [];
-  return [...(linux?.devices ?? []).map(({ path }) => path), ...mounts.flatMap(({ source }) => source ?? [])];
+/** The one that obeys NVIDIA_VISIBLE_DEVICES. CDI's hooks, such as nvidia-ctk, do not. */
+const TOOLKIT_HOOK = /nvidia-container-(runtime-hook|toolkit)$/;
+
+function inspectBundle({ annotations, mounts = [], linux, process, hooks = {} }: Bundle = {}): Inspection {
+  const Privileged = annotations?.['io.podman.annotations.privileged'] === 'TRUE';
+  // A rootless container gets devices as mounts. A privileged one has them all, though it was given none.
+  const files = [...(linux?.devices ?? []).map(({ path }) => path), ...mounts.flatMap(({ source }) => source ?? [])];
+  const hook = Object.values(hooks)
+    .flat()
+    .find(({ path }) => TOOLKIT_HOOK.test(path));
+  return {
+    lacksLabels: true,
+    OCIRuntime: hook?.path,
+    Config: { Env: process?.env },
+    HostConfig: { Privileged, Devices: Privileged ? [] : files.map((PathOnHost) => ({ PathOnHost })) },
+  };
 }
 
 /** Its socket comes first: its files have no labels, which it keeps in a database. */
@@ -40,8 +55,7 @@ const engine: Engine = {
         const container = containers?.find((candidate) => candidate.id === id);
         if (!container) continue;
         const bundle = await readHostJson<Bundle>(join(folder, id, 'userdata/config.json'));
-        const Devices = givenFiles(bundle).map((path) => ({ PathOnHost: path }));
-        return { Name: container.names?.[0], HostConfig: { Devices } };
+        return { ...inspectBundle(bundle), Name: container.names?.[0] };
       }
     }
     return undefined;
