@@ -1,10 +1,11 @@
-import { chmodSync, readFileSync } from 'node:fs';
+import { chmodSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { MIB } from '../../../../common/units.js';
 import { fixtureGpu, watchAllocations } from '../../../../test/support/fixture-allocations.js';
 import { cgroupPaths, FixtureHost } from '../../../../test/support/fixture-host.js';
 import { eventually } from '../../../../test/support/wait.js';
+import { slurm } from './index.js';
 import { parseJob } from './job.js';
 import { expandNames } from './names.js';
 import { parseNode } from './node.js';
@@ -91,6 +92,21 @@ test.each([
 ])("a node of 128 threads with %s offers %i, in the unit of its jobs' CPU_IDs", (cpus, threads) => {
   const text = `NodeName=g1 CoresPerSocket=32 ${cpus} Sockets=2 Boards=1 State=IDLE ThreadsPerCore=2`;
   expect(parseNode(text).scheduling.schedulable.cpuCores).toBe(threads);
+});
+
+test("slurmd's pid file is found through a link under the host's root", () => {
+  const host = new FixtureHost();
+  const connection = slurm.connect({
+    hostRoot: host.root,
+    isLocal: true,
+    settings: {},
+    hasFolder: () => false,
+  } as never);
+  host.write('run/.keep', '');
+  symlinkSync('/site/state', join(host.root, 'run/slurm'));
+  expect(connection.isPresent()).toBe(false);
+  host.write('site/state/slurmd.pid', '77\n');
+  expect(connection.isPresent()).toBe(true);
 });
 
 function hostWithScontrol(answer: string) {

@@ -1,11 +1,10 @@
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { join } from 'node:path';
 import { runCommand } from '../../../../common/clients/command.js';
 import { errnoOf, messageOf } from '../../../../common/errors.js';
 import { MIB, SECOND_MS } from '../../../../common/units.js';
 import { uidOfPath } from '../../accounts.js';
-import { readHostFile, readVariables } from '../../host-files.js';
+import { hostPath, readHostFile, readVariables } from '../../host-files.js';
 import { isUsersOwn, type MatchSegment } from '../../place.js';
 import { describeEachOnce, type Outcome } from '../describe-each.js';
 import type { Connection, Description, Found, Runtime, RuntimeHost, Trouble } from '../runtime.js';
@@ -117,7 +116,7 @@ function connect(host: RuntimeHost): Connection {
       settings.scontrol !== undefined ||
       (isLocal &&
         (host.hasFolder(/^slurm(_|$|d\.service)|slurmstepd\.scope$/) ||
-          PID_FILES.some((file) => existsSync(join(hostRoot, file))))),
+          PID_FILES.some((file) => existsSync(hostPath(hostRoot, file))))),
     async refresh(found, isPeriodic) {
       const [, v1, v2] =
         /\/slurm_([^/]+)\/|\/([^/]+)_slurmstepd\.scope\//.exec(found[0]?.cgroups[0]!.folder.path ?? '') ?? [];
