@@ -63,7 +63,7 @@ function mergeZfsPools(measured: [Mount, FilesystemSample][]): FilesystemSample[
 /** Measures filesystems in the background, one at a time. One that hangs is skipped until its call returns. */
 export class Filesystems {
   samples: FilesystemSample[] = [];
-  failures: string[] = [];
+  failures: string[] = ['its filesystems have not been measured yet'];
   private readonly stuck = new Set<string>();
   private round: Promise<void> | undefined;
 

@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { silentLogger } from '../../common/log.js';
@@ -213,6 +213,14 @@ test('a pool of many datasets is one filesystem, and those beyond the cap are a 
   expect([filesystems.samples.length, filesystems.failures]).toEqual([64, [expect.stringContaining('64 of its 70')]]);
 });
 
+test('the first reading waits for the filesystems, however many datasets there are', async () => {
+  const host = new FixtureHost();
+  const datasets = Array.from({ length: 200 }, (_, at) => `tank/${at}`);
+  for (const name of datasets) mkdirSync(join(host.root, name), { recursive: true });
+  host.write('proc/self/mountinfo', datasets.map((name) => `1 1 0:1 / /${name} rw - zfs ${name} rw\n`).join(''));
+  expect((await checkHost(contextOf(host)))[0].detail).toContain('filesystems: 1');
+});
+
 test('a list of mounts that cannot be read leaves the filesystems listed', async () => {
   const host = new FixtureHost();
   const source = createHostSource(contextOf(host), () => host.elapsedMs);
@@ -233,7 +241,9 @@ test('a filesystem that hangs is unknown, is asked no more until it answers, and
     new Promise((resolve) => (mountpoint === '/' ? answers.push(resolve) : resolve(stats(9, 1))));
   const filesystems = new Filesystems(statfs, 10);
   const mounts = mountsOf('/ / rw - ext4 /dev/vda', '/ /data rw - ext4 /dev/vdb');
-  await filesystems.refresh(mounts);
+  const first = filesystems.refresh(mounts);
+  expect(filesystems.failures).toEqual([expect.stringContaining('not been measured yet')]);
+  await first;
   await filesystems.refresh(mounts);
   expect([answers.length, filesystems.samples.map(({ sizeBytes }) => sizeBytes)]).toEqual([1, [undefined, 9]]);
   expect(filesystems.failures).toEqual(['cannot measure /: it does not answer']);

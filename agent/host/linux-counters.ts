@@ -19,6 +19,8 @@ import { countedInterfaces, parseDiskstats, parseNetDev, type Traffic, trafficRa
 const SURVEY_MS = MINUTE_MS;
 /** After this a sample goes out with the filesystems' previous figures. */
 const STATFS_WAIT_MS = 50;
+/** The first sample has no previous figures, and an empty list would say that there are no disks. */
+const FIRST_STATFS_WAIT_MS = 4 * SECOND_MS;
 
 interface Totals {
   atMs: number;
@@ -55,6 +57,7 @@ export function createLinuxCounters(procRoot: string, sysRoot: string, nowMs: ()
   /** lxcfs gives a container's own meminfo, beside its host's ZFS cache and NUMA nodes. */
   let isMeminfoMadeUp = false;
   let surveyedMs = -Infinity;
+  let statfsWaitMs = FIRST_STATFS_WAIT_MS;
   let last: Totals = { atMs: nowMs(), cpus: new Map(), disks: new Map(), interfaces: new Map(), stalls: [] };
 
   function survey(netDevText: string): void {
@@ -106,7 +109,8 @@ export function createLinuxCounters(procRoot: string, sysRoot: string, nowMs: ()
       (sample.memoryAvailableBytes === undefined
         ? `${procRoot}/meminfo gives no possible figure of memory in use`
         : undefined);
-    await settlesWithin(filesystems.refresh(mounts), STATFS_WAIT_MS);
+    await settlesWithin(filesystems.refresh(mounts), statfsWaitMs);
+    statfsWaitMs = STATFS_WAIT_MS;
     return {
       sample: { ...sample, filesystems: filesystems.samples },
       failures: failure === undefined ? filesystems.failures : [failure, ...filesystems.failures],

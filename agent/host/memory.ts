@@ -49,7 +49,8 @@ export function parseMeminfo(text: string | undefined): MemorySample {
 
 /** What ZFS's cache gives back on demand: all but its floor. Lines of arcstats are "NAME TYPE VALUE". */
 export function parseReclaimableArc(text: string | undefined): number {
-  const value = (name: string): number => Number(new RegExp(`^${name} +\\d+ +(\\d+)`, 'm').exec(text ?? '')?.[1]);
+  if (text === undefined) return 0;
+  const value = (name: string): number => Number(new RegExp(`^${name} +\\d+ +(\\d+)`, 'm').exec(text)?.[1]);
   return Math.max(0, value('size') - value('c_min')) || 0;
 }
 
