@@ -18,6 +18,8 @@ export interface DeviceClaim {
   otherwise?: DeviceClaim;
   /** Set when `id` is only our best guess at the device: what was missing, such as "gres.conf was not found". */
   guess?: string;
+  /** The same for its amount. Unlike `guess`, a process on the device does not settle this. */
+  shareGuess?: string;
   /**
    * Its layer hands out more than the whole on purpose, as with oversubscribed memory or one claim for several pods.
    * Shares are cut down to fit in any case; without this, that is also reported as a disagreement.
@@ -28,7 +30,7 @@ export interface DeviceClaim {
 }
 
 /** Parts of a whole device, from 0 to 1. */
-interface Stake extends Pick<DeviceClaim, 'guess' | 'mayOverlap' | 'givesWay'> {
+interface Stake extends Pick<DeviceClaim, 'guess' | 'shareGuess' | 'mayOverlap' | 'givesWay'> {
   compute: number;
   memory: number;
 }
@@ -53,19 +55,18 @@ function slicesWithProfile(device: DeviceFacts, profile: string): SliceFacts[] {
 }
 
 function stakeIn(target: Target, claim: DeviceClaim, devices: readonly DeviceFacts[]): Stake {
-  const { shareOfHost, memoryBytes, mayOverlap, givesWay } = claim;
+  const { shareOfHost, memoryBytes, shareGuess, mayOverlap, givesWay } = claim;
   const size = sizeOf(target) / (claim.sharedBy ?? 1);
-  const guess = claim.guess ?? target.guess;
+  const terms = { guess: claim.guess ?? target.guess, shareGuess, mayOverlap, givesWay };
   const peers = devices.filter(({ vendor }) => vendor === target.device.vendor);
   const share = shareOfHost === undefined ? claim.share : shareOfHost * peers.length;
   const totalBytes = (target.slice ?? target.device).memoryTotalBytes;
-  if (memoryBytes && totalBytes) {
-    return { compute: size * (share ?? 0), memory: (size * memoryBytes) / totalBytes, guess, mayOverlap, givesWay };
-  }
+  if (memoryBytes && totalBytes)
+    return { ...terms, compute: size * (share ?? 0), memory: (size * memoryBytes) / totalBytes };
   const compute = size * (share ?? 1);
-  if (!memoryBytes) return { compute, memory: compute, guess, mayOverlap, givesWay };
+  if (!memoryBytes) return { ...terms, compute, memory: compute };
   const unsized = 'the grant is an amount of memory, and the size of the device is unknown';
-  return { compute, memory: 0, guess: guess ?? unsized, mayOverlap: true, givesWay };
+  return { ...terms, compute, memory: 0, shareGuess: shareGuess ?? unsized, mayOverlap: true };
 }
 
 function place(claim: DeviceClaim, devices: readonly DeviceFacts[]): { target: Target; stake: Stake }[] {
@@ -87,6 +88,7 @@ function addStakes(a: Stake, b: Stake | undefined): Stake {
     compute: a.compute + b.compute,
     memory: a.memory + b.memory,
     guess: a.guess ?? b.guess,
+    shareGuess: a.shareGuess ?? b.shareGuess,
     mayOverlap: a.mayOverlap || b.mayOverlap,
     givesWay: a.givesWay && b.givesWay,
   };
@@ -115,7 +117,8 @@ export function resolveClaims(
       deviceId: target.device.id,
       sliceId: target.slice?.id ?? '',
       fraction: fraction > size - FLOAT_ERROR ? undefined : fraction,
-      guess: stake.guess,
+      guess: stake.shareGuess ?? stake.guess,
+      shareIsGuessed: stake.shareGuess === undefined ? undefined : true,
     };
     stakes.set(reservation, { ...stake, compute, memory });
     return reservation;

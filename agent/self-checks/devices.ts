@@ -109,10 +109,13 @@ function overbooking({ id, name, grants }: DeviceUse): Disagreement[] {
 function guesses({ id, name, grants }: DeviceUse): Disagreement[] {
   return grants
     .filter(({ guess }) => guess !== undefined)
-    .map(({ allocation, guess }) => ({
+    .map(({ allocation, guess, shareIsGuessed }) => ({
       kind: 'guessed-device',
-      key: grantKey(id, allocation.id),
-      message: `it is only a guess that ${allocation.runtime} granted ${name}: ${guess}`,
+      // A process shows which device was granted, but not how much of it, so `guessesBorneOut` never has the first key.
+      key: shareIsGuessed ? `share of ${grantKey(id, allocation.id)}` : grantKey(id, allocation.id),
+      message: shareIsGuessed
+        ? `it is only a guess how much of ${name} ${allocation.runtime} granted: ${guess}`
+        : `it is only a guess that ${allocation.runtime} granted ${name}: ${guess}`,
       allocations: [allocation],
       deviceIds: [id],
     }));

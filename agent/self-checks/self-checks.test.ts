@@ -38,6 +38,11 @@ test.each([
     reading(['a', 'b'].map((id) => pod(id, granted({ fraction: 0.5, overbookedFraction: 0.8 })))),
   ],
   ['guessed-device', 'granted device 3: no gres.conf', reading([job('a', granted({ guess: 'no gres.conf' }))])],
+  [
+    'guessed-device',
+    'how much of device 3 kubernetes granted: no count',
+    reading([pod('a', granted({ guess: 'no count', shareIsGuessed: true }))], [of('a')]),
+  ],
   ['reserved-above-host', 'reserve 16 cores', reading([job('a', reserving({ cpuCores: 16 }))])],
   ['reserved-above-host', '80 GiB', reading(['a', 'b'].map((id) => pod(id, reserving({ memoryBytes: 40 * GIB }))))],
   ['used-above-host', 'use 12 cores', reading(['a', 'b'].map((id) => job(id, { usage: { cpuCores: 6 } })))],

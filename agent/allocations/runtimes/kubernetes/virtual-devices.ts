@@ -45,7 +45,7 @@ export function annotatedPortions(text: string, grant: StagedGrant, pod: PodDevi
 }
 
 /** A pod can edit its annotation, but not its requests, and no scheduler gives less than those. */
-export function atLeastRequested(
+function atLeastRequested(
   portions: DeviceClaim[],
   { container }: StagedGrant,
   { details }: PodDevices,
@@ -57,13 +57,17 @@ export function atLeastRequested(
     const memoryBytes = Math.max(portion.memoryBytes ?? 0, least.memoryBytes ?? 0) || undefined;
     const share = Math.max(portion.share ?? 0, Math.min(1, least.share ?? 0)) || undefined;
     if (memoryBytes === portion.memoryBytes && share === portion.share) return portion;
-    return { ...portion, memoryBytes, share, guess: 'its annotation names less than it requested' };
+    return { ...portion, memoryBytes, share, shareGuess: 'its annotation names less than it requested' };
   });
 }
 
 /** The last resort: the devices that the tokens are named after. */
-export function tokenClaims({ ids, resource }: StagedGrant, { offers }: NodeDevices, guess: string): DeviceClaim[] {
-  return ids.map((id) => ({ ...replicaClaim(id, TOKEN_NUMBER, offers.get(resource)), guess, mayOverlap: true }));
+export function tokenClaims(
+  { ids, resource }: StagedGrant,
+  { offers }: NodeDevices,
+  shareGuess: string,
+): DeviceClaim[] {
+  return ids.map((id) => ({ ...replicaClaim(id, TOKEN_NUMBER, offers.get(resource)), shareGuess, mayOverlap: true }));
 }
 
 /** The containers that run together add up. An init container runs before them, so it counts only where it has more. */
@@ -127,8 +131,10 @@ function bestPortions(
   if (fits) {
     return atLeastRequested(annotated, grant, pod, resources).map((one) => (isMigInstance(one) ? { id: one.id } : one));
   }
-  if (answered.length > 0) return withGuess(answered, mismatch ?? "the plugin's answer gives no amounts");
-  return tokenClaims(grant, node, mismatch ?? `neither the plugin's answer nor the annotation ${key} was found`);
+  const shareGuess = mismatch ?? `neither the plugin's answer nor the annotation ${key} gives an amount`;
+  const guessed =
+    answered.length > 0 ? answered : atLeastRequested(tokenClaims(grant, node, shareGuess), grant, pod, resources);
+  return guessed.map((claim) => ({ ...claim, shareGuess }));
 }
 
 /** One container's GPUs: by the plugin's answer, else by the annotation, else by the tokens. */

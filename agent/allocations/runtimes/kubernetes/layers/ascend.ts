@@ -64,7 +64,7 @@ function readCores(grants: StagedGrant[], pod: PodDevices, offered: string[]): D
     some.map((id) =>
       offered.length > 0
         ? { id, shareOfHost: given.length / offered.length / some.length }
-        : { id, guess: 'the kubelet does not say how many AI cores the host has', mayOverlap: true },
+        : { id, shareGuess: 'the kubelet does not say how many AI cores the host has', mayOverlap: true },
     );
   const vnpu = (id: string): DeviceClaim => ({ id, otherwise: coresOn(chips.slice(0, 1))[0] });
 

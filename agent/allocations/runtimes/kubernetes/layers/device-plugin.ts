@@ -40,8 +40,8 @@ function read(grants: StagedGrant[], _pod: PodDevices, { offers }: NodeDevices):
   const named = [...new Set(ids.map((id) => id.replace(REPLICA, '')))];
   const isSwapped = [...named, ...answered].every((id) => id.startsWith('GPU-')) && !haveSameMembers(named, answered);
   if (answered.length > 0 && (isSwapped || !ids.every(namesItsDevice))) {
-    const guess = `${resource} is from a plugin that we do not know, which may have given only a part of the device`;
-    return answered.map((id) => ({ id, guess, mayOverlap: true }));
+    const shareGuess = `${resource} is from a plugin that we do not know, which may have given only a part of the device`;
+    return answered.map((id) => ({ id, shareGuess, mayOverlap: true }));
   }
   return ids.map((id) => (REPLICA.test(id) ? replicaClaim(id, REPLICA, offers.get(resource)) : { id }));
 }

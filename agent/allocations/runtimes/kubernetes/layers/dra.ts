@@ -54,8 +54,10 @@ function claimOn(device: ClaimedDevice, pod: PodDevices, { published, pods }: No
   const sharedBy = (isSized ? holders.filter(isSameClaim).filter(({ shareID }) => shareID === device.shareID) : holders)
     .length;
   const isUnclear = !isSized && (device.shareID !== undefined || (!device.isFromApi && !holders.every(isSameClaim)));
-  const guess = isUnclear ? 'its ResourceClaim was not read, or does not say how much of the device it has' : undefined;
-  return { ...claim, share, memoryBytes, guess, sharedBy };
+  const shareGuess = isUnclear
+    ? 'its ResourceClaim was not read, or does not say how much of the device it has'
+    : undefined;
+  return { ...claim, share, memoryBytes, shareGuess, sharedBy };
 }
 
 /** Dynamic resource allocation: cards, MIG instances, claims that pods share, and parts of a device's capacity. */

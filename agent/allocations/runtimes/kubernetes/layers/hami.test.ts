@@ -1,4 +1,4 @@
-import { describe, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
 import {
   CARD_MIB,
   fixtureCard,
@@ -203,4 +203,16 @@ describe("HAMi's Ascend plugin", () => {
     node.addPod('pod', { given, variables, annotations });
     await (await node.watch()).expectHeld({ pod: held });
   });
+});
+
+test('a pod that empties its annotation keeps what it requested, as a guess of the share', async () => {
+  const node = new FixtureNode([fixtureCard(0)], { 'nvidia.com/gpu': numbered(`${gpuId(0)}-`, 10) });
+  node.addPod('pod', {
+    given: { 'nvidia.com/gpu': [`${gpuId(0)}-3`] },
+    requests: { 'nvidia.com/gpumem': '40000' },
+    annotations: { 'hami.io/vgpu-devices-allocated': ';' },
+  });
+  const { expectHeld, read } = await node.watch();
+  await expectHeld({ pod: '0.5 of 0?' });
+  expect((await read()).of('pod').devices).toMatchObject([{ shareIsGuessed: true }]);
 });

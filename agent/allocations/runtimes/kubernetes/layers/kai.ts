@@ -32,18 +32,20 @@ function placeholderOf(group: string, { pods }: NodeDevices): PodDevices | undef
 function fractionsOf(pod: PodDevices, node: NodeDevices): DeviceClaim[] {
   const ask = askOf(pod)!;
   const isReadable = (ask.share ?? ask.memoryBytes) !== undefined;
-  const guess = isDeepStrictEqual(ask, askIn(pod.details)) ? undefined : 'its part of the card was edited while it ran';
+  const edited = isDeepStrictEqual(ask, askIn(pod.details))
+    ? undefined
+    : 'its part of the card was edited while it ran';
   return groupsOf(pod).flatMap((group) => {
     const [card] = placeholderOf(group, node)?.claims ?? [];
     // It matches no device, and so is reported.
     if (!card) return { id: `${GROUP_KEY}=${group}` };
     if (!isReadable)
-      return { ...card, givesWay: true, guess: 'its annotation does not say what part of the card it has' };
+      return { ...card, givesWay: true, shareGuess: 'its annotation does not say what part of the card it has' };
     return {
       ...card,
       share: ask.share && ask.share * (card.share ?? 1),
       memoryBytes: ask.memoryBytes,
-      guess: guess ?? card.guess,
+      shareGuess: edited ?? card.shareGuess,
     };
   });
 }

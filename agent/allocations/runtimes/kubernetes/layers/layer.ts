@@ -65,9 +65,14 @@ export function replicaClaim(id: string, suffix: RegExp, offered: string[] = [])
   const countOf = (some: string): number => offered.filter((other) => deviceOf(other) === deviceOf(some)).length;
   if (countOf(id) > 0) return { id: deviceOf(id), share: 1 / countOf(id) };
   // An unhealthy device is not offered, but was most likely divided like the others.
-  const guess = 'the kubelet does not say into how many shares the device is divided';
+  const shareGuess = 'the kubelet does not say into how many shares the device is divided';
   const sibling = offered.find((other) => suffix.test(other));
-  return { id: deviceOf(id), share: sibling === undefined ? undefined : 1 / countOf(sibling), guess, mayOverlap: true };
+  return {
+    id: deviceOf(id),
+    share: sibling === undefined ? undefined : 1 / countOf(sibling),
+    shareGuess,
+    mayOverlap: true,
+  };
 }
 
 export function haveSameMembers(a: string[], b: string[]): boolean {
