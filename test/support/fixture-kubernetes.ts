@@ -25,6 +25,8 @@ export interface FixtureContainer {
   isInit?: boolean;
   isRunning?: boolean;
   requests?: Record<string, string>;
+  /** Its process, and that process's variables. */
+  process?: { pid: number; environment: string };
   /** What the kubelet gave it, by resource. */
   given?: Record<string, string[]>;
   /** The variables in the plugin's answer, and the rest of that. */
@@ -83,7 +85,10 @@ export class FixtureNode {
     }));
     const running = containers.filter(({ isRunning }) => isRunning);
     this.host.addCgroup(cgroupPaths.pod(uid), { pids: [] });
-    for (const { id } of running) this.host.addCgroup(cgroupPaths.podContainer(uid, id));
+    for (const { id, process } of running) {
+      this.host.addCgroup(cgroupPaths.podContainer(uid, id), process && { pids: [process.pid] });
+      if (process) this.host.write(`proc/${process.pid}/environ`, process.environment);
+    }
     this.host.namePod(uid, namespace, name, Object.fromEntries(running.map(({ name, id }) => [name, id])));
 
     const specOf = ({ name, requests, given = {} }: FixtureContainer) => {

@@ -21,6 +21,7 @@ import {
 import { withStages } from './grants.js';
 import { Kubelet } from './kubelet.js';
 import { readLayers } from './layers/index.js';
+import { readStartingShare } from './layers/kai.js';
 import type { PodDevices } from './layers/layer.js';
 import { cgroupIdOf, describeNode, describePod, detailsOf, type Node, type PodDetails } from './objects.js';
 import { type ClaimingPod, ResourceClaims } from './resource-claims.js';
@@ -36,6 +37,7 @@ interface KnownPod {
   logs?: Description;
   api?: { description: Description; details: PodDetails; size: string; looks: number };
   firstDetails?: PodDetails;
+  startingShare?: number;
   devices?: PodDevices;
 }
 
@@ -79,6 +81,10 @@ export class KubernetesConnection implements Connection {
     // The devices are known by now, however long the API takes.
     this.readDevices();
     const endpoint = await asking;
+    for (const { id, cgroups } of found) {
+      const pod = this.pods.get(id)!;
+      pod.startingShare ??= await readStartingShare(this.host.procRoot, cgroups, pod.firstDetails);
+    }
     if (endpoint) {
       const options = { signal: this.host.signal };
       troubles.push(...(await this.claims.read(endpoint, this.nodeName(), this.claimingPods(), options)));
@@ -154,6 +160,7 @@ export class KubernetesConnection implements Connection {
         ...nameOf(pod),
         details,
         firstDetails: pod.firstDetails,
+        startingShare: pod.startingShare,
         grants: withStages(grants, { details, listed, running: [...this.taskNamesOf(pod).values()] }),
         claimed: this.claims.devicesOf({ uid, listed: claimed }),
         claims: [],

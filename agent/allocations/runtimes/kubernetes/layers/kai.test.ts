@@ -88,3 +88,30 @@ test('without the API a placeholder is known by its namespace and name', async (
     await node.watch({ hasApi: false })
   ).expectHeld({ 'gpu-reservation-n1-abcde': 'infrastructure', train: '1 of 1' });
 });
+
+test('an edit made before the agent started does not lower the share that the pod began with', async () => {
+  const { node, addPlaceholder } = kaiNode();
+  addPlaceholder('placeholder', 0);
+  const pods = [
+    ['lowered', { 'gpu-fraction': '0.01' }, '0.40'],
+    ['lessMemory', { 'gpu-memory': '1' }, '0.22'],
+    ['honest', { 'gpu-fraction': '0.125' }, '0.13'],
+    ['honestMemory', { 'gpu-memory': '8000' }, '0.11'],
+  ];
+  pods.forEach(([name, annotations, portion], at) =>
+    node.addPod(name, {
+      labels: inGroup(0),
+      annotations,
+      process: { pid: 900 + at, environment: `GPU_PORTION=${portion}\0` },
+    }),
+  );
+  await (
+    await node.watch()
+  ).expectHeld({
+    placeholder: 'infrastructure',
+    lowered: '0.4 of 0?',
+    lessMemory: '0.2 of 0',
+    honest: '0.125 of 0',
+    honestMemory: '0.1 of 0',
+  });
+});

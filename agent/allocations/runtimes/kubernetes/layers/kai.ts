@@ -1,14 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import { fractionAskedBy } from '../../../../../common/clients/kubernetes-devices.js';
 import { MINUTE_MS } from '../../../../../common/units.js';
+import type { Cgroup } from '../../../cgroups.js';
 import type { DeviceClaim } from '../../../device-claims.js';
+import { readVariables } from '../../../host-files.js';
 import type { Layer, NodeDevices, PodDevices } from './layer.js';
 
 /** A pod with parts of several cards has a label GROUP_KEY/NAME for each. */
 const GROUP_KEY = 'runai-gpu-group';
-const OWN_NAMESPACES = new Set(['kai-resource-reservation', 'runai-reservation']);
+const OWN_NAMESPACES = new Set(['kai-resource-reservation', 'runai-reservation', 'kai-scheduler', 'runai']);
 /** A placeholder starts before its first user, and is deleted with its last. */
 const MAX_ALONE_MS = 5 * MINUTE_MS;
+/** KAI rounds the share in the environment to a percent, and works it out from a rounded size of the card. */
+const ROUNDED_SHARE = 0.02;
 
 type Ask = ReturnType<typeof fractionAskedBy>;
 
@@ -28,13 +32,28 @@ function placeholderOf(group: string, { pods }: NodeDevices): PodDevices | undef
   return holders.find(isInOwnNamespace) ?? holders[0];
 }
 
+/** Undefined for a pod that asks for no part of a card, and until the container that has it runs. */
+export async function readStartingShare(
+  procRoot: string,
+  cgroups: readonly Cgroup[],
+  details: PodDevices['details'],
+): Promise<number | undefined> {
+  for (const cgroup of askIn(details) ? cgroups : []) {
+    const [pid] = cgroup.pids();
+    const share = pid && Number((await readVariables(procRoot, pid, /^GPU_PORTION$/)).get('GPU_PORTION'));
+    if (share && share > 0 && share <= 1) return share;
+  }
+  return undefined;
+}
+
 /** The pod chooses its annotations, but can name no more than the placeholder was given. */
 function fractionsOf(pod: PodDevices, node: NodeDevices): DeviceClaim[] {
   const ask = askOf(pod)!;
   const isReadable = (ask.share ?? ask.memoryBytes) !== undefined;
-  const edited = isDeepStrictEqual(ask, askIn(pod.details))
-    ? undefined
-    : 'its part of the card was edited while it ran';
+  const least = (pod.startingShare ?? 0) - ROUNDED_SHARE;
+  const wasLowered = ask.memoryBytes === undefined && (ask.share ?? 0) < least;
+  const share = wasLowered ? pod.startingShare : Math.max(ask.share ?? 0, least) || undefined;
+  const isEdited = wasLowered || !isDeepStrictEqual(ask, askIn(pod.details));
   return groupsOf(pod).flatMap((group) => {
     const [card] = placeholderOf(group, node)?.claims ?? [];
     // It matches no device, and so is reported.
@@ -43,9 +62,9 @@ function fractionsOf(pod: PodDevices, node: NodeDevices): DeviceClaim[] {
       return { ...card, givesWay: true, shareGuess: 'its annotation does not say what part of the card it has' };
     return {
       ...card,
-      share: ask.share && ask.share * (card.share ?? 1),
+      share: share && share * (card.share ?? 1),
       memoryBytes: ask.memoryBytes,
-      shareGuess: edited ?? card.shareGuess,
+      shareGuess: isEdited ? 'its part of the card was edited while it ran' : card.shareGuess,
     };
   });
 }

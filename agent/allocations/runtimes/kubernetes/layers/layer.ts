@@ -11,6 +11,8 @@ export interface PodDevices {
   details: PodDetails | undefined;
   /** As they were when we first saw the pod. */
   firstDetails: PodDetails | undefined;
+  /** The part of a card that KAI wrote in its environment, which an edit of the running pod does not change. */
+  startingShare?: number;
   /** The kubelet's grants that no layer has read yet. */
   grants: StagedGrant[];
   claimed: ClaimedDevice[];
