@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { MINUTE_MS, SECOND_MS } from '../../common/units.js';
+import { hostPath } from '../allocations/host-files.js';
 import { accountInPasswd } from '../host/passwd.js';
 import { Tool } from './tool.js';
 
@@ -43,7 +43,7 @@ export class UserNames {
 
 function readPasswd(hostRoot: string): string {
   try {
-    return readFileSync(join(hostRoot, 'etc/passwd'), 'utf8');
+    return readFileSync(hostPath(hostRoot, 'etc/passwd'), 'utf8');
   } catch {
     return '';
   }
