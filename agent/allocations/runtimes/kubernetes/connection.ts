@@ -20,6 +20,7 @@ import {
 } from '../runtime.js';
 import { withStages } from './grants.js';
 import { Kubelet } from './kubelet.js';
+import { isAcceleratorResource } from './layers/device-plugin.js';
 import { readLayers } from './layers/index.js';
 import { readStartingShare } from './layers/kai.js';
 import type { PodDevices } from './layers/layer.js';
@@ -148,6 +149,8 @@ export class KubernetesConnection implements Connection {
       namespace: nameOf(pod).namespace ?? '',
       claimNames: pod.api?.description.ended ? [] : (pod.api?.details.claimNames ?? []),
       listed: this.kubelet.recordOf(uid)?.claimed ?? [],
+      hasPluginDevices:
+        this.kubelet.recordOf(uid)?.grants.some(({ resource }) => isAcceleratorResource(resource)) ?? false,
     }));
   }
 

@@ -21,6 +21,8 @@ export interface ClaimingPod {
   claimNames: string[];
   /** From the kubelet, which before 1.34 tells of none by default. */
   listed: ClaimedDevice[];
+  /** A device plugin gave it its accelerators, so its claims are for something else, such as an NVLink domain. */
+  hasPluginDevices: boolean;
 }
 
 interface ResourceClaim {
@@ -51,7 +53,7 @@ export class ResourceClaims {
       for (const name of new Set([...pod.claimNames, ...listedNames])) {
         await this.readClaim(endpoint, pod, name, options).catch((error: unknown) => {
           // Where the kubelet names the devices, only their details are missing.
-          const advisory = listedNames.includes(name);
+          const advisory = listedNames.includes(name) || pod.hasPluginDevices;
           const message = `cannot read a pod's ResourceClaim: ${messageOf(error)}`;
           troubles.set(advisory, { message, remedy: REMEDY, advisory, needsDevices: true });
         });

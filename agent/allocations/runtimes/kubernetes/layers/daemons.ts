@@ -12,9 +12,14 @@ const DAEMON_NAME = new RegExp(
 /** Where their installers put them. */
 const SYSTEM_NAMESPACE = new RegExp(
   `^(${[
-    ...['kube-system', '(nvidia-)?gpu-operator(-resources)?', 'nvidia-device-plugin', 'nvidia-dra-driver(-gpu)?'],
+    ...[
+      'kube-system',
+      '(nvidia-)?gpu-operator(-resources)?',
+      'nvidia(-system|-device-plugin)?',
+      'nvidia-dra-driver(-gpu)?',
+    ],
     ...['hami-system', 'volcano-system', 'kai-scheduler', 'runai', 'mindx-dl', 'npu-exporter', 'gke-managed-system'],
-    ...['monitoring', 'poolstat'],
+    ...['(gpu-|openshift-)?monitoring', 'cattle-monitoring-system', 'observability', 'dcgm-exporter', 'poolstat'],
   ].join('|')})$`,
 );
 

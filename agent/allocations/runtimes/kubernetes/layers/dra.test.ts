@@ -1,5 +1,6 @@
-import { test } from '@jest/globals';
+import { expect, test } from '@jest/globals';
 import { fixtureCard, FixtureNode, gpuId } from '../../../../../test/support/fixture-kubernetes.js';
+import { eventually } from '../../../../../test/support/wait.js';
 
 const DRIVER = 'gpu.nvidia.com';
 const slices = [
@@ -109,5 +110,22 @@ test('where the kubelet tells of no claims, the API must', async () => {
   await expectHeld({ pod: '' }, [/cannot read a pod's ResourceClaim.*403/]);
   delete node.routes['/apis/resource.k8s.io/v1/namespaces/ml/resourceclaims/pod-gpu-x'];
   allocate(node, 'pod-gpu-x', deviceOf('gpu-1'));
+  await expectHeld({ pod: '1 of 1' });
+});
+
+test("a refused claim is no problem for a pod that has a plugin's card", async () => {
+  const node = new FixtureNode(DEVICES);
+  node.addPod('pod', {
+    given: { 'nvidia.com/gpu': [DEVICES[1].id] },
+    spec: { resourceClaims: [{ name: 'domain', resourceClaimName: 'domain' }] },
+  });
+  const path = '/apis/resource.k8s.io/v1/namespaces/ml/resourceclaims/domain';
+  node.routes[path] = 403;
+  const { expectHeld, read, requests } = await node.watch();
+  // The second request shows that the first refusal has been dealt with.
+  await eventually(async () => {
+    await read();
+    expect(requests.filter((asked) => asked === path).length).toBeGreaterThan(1);
+  });
   await expectHeld({ pod: '1 of 1' });
 });
