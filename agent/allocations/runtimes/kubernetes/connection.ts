@@ -20,6 +20,7 @@ import {
 } from '../runtime.js';
 import { withStages } from './grants.js';
 import { Kubelet } from './kubelet.js';
+import { type JobReference, jobOf, KueueQueues } from './kueue-queues.js';
 import { isAcceleratorResource } from './layers/device-plugin.js';
 import { readLayers } from './layers/index.js';
 import { readStartingShare } from './layers/kai.js';
@@ -37,6 +38,8 @@ interface KnownPod {
   size: string;
   logs?: Description;
   api?: { description: Description; details: PodDetails; size: string; looks: number };
+  /** Set while the pod itself names no queue. */
+  job?: JobReference;
   firstDetails?: PodDetails;
   startingShare?: number;
   devices?: PodDevices;
@@ -53,6 +56,7 @@ export class KubernetesConnection implements Connection {
   private readonly failing = { kubelet: false, podList: false };
   private readonly kubelet: Kubelet;
   private readonly claims = new ResourceClaims();
+  private readonly queues = new KueueQueues();
 
   constructor(private readonly host: RuntimeHost) {
     this.kubelet = new Kubelet(host);
@@ -89,6 +93,8 @@ export class KubernetesConnection implements Connection {
     if (endpoint) {
       const options = { signal: this.host.signal };
       troubles.push(...(await this.claims.read(endpoint, this.nodeName(), this.claimingPods(), options)));
+      const jobs = [...this.pods.values()].flatMap(({ job }) => job ?? []);
+      troubles.push(...(await this.queues.read(endpoint, jobs, options)));
     }
     this.readDevices();
     return troubles;
@@ -101,7 +107,8 @@ export class KubernetesConnection implements Connection {
     const unnamed = pod.tasks.filter((task) => !taskNames.has(task));
     if (unnamed.length === 1 && taskNames.size > 0) taskNames.set(unnamed[0]!, 'sandbox');
     const { claims: devices, infrastructure } = pod.devices ?? {};
-    return { ...pod.logs, ...pod.api?.description, taskNames, devices, infrastructure };
+    const queue = pod.api?.description.queue ?? this.queues.of(pod.job);
+    return { ...pod.logs, ...pod.api?.description, queue, taskNames, devices, infrastructure };
   }
 
   scheduling(): Partial<SchedulingFacts> | undefined {
@@ -208,6 +215,7 @@ export class KubernetesConnection implements Connection {
       if (!known) return;
       const looks = (known.api?.looks ?? 0) + 1;
       known.api = { description: describePod(pod), details: detailsOf(pod), size: known.size, looks };
+      known.job = known.api.description.queue === undefined ? jobOf(pod) : undefined;
       known.firstDetails ??= known.api.details;
     };
     this.failing.podList = true;

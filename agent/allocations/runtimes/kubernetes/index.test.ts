@@ -177,3 +177,22 @@ test('a pod cannot pass for another by an annotation', () => {
   };
   expect(cgroupIdOf({ metadata })).toBe('own');
 });
+
+test("a pod that names no queue has that of its job's Workload, once that may be read", async () => {
+  const node = new FixtureNode([]);
+  const workloads = '/apis/kueue.x-k8s.io/v1beta1/namespaces/ml/workloads';
+  node.routes['/apis/kueue.x-k8s.io'] = { preferredVersion: { version: 'v1beta1' } };
+  node.routes[workloads] = 403;
+  const ownerReferences = [{ kind: 'Job', name: 'tune', uid: 'uid-of-tune', controller: true }];
+  for (const name of ['a', 'b']) node.addPod(name, { metadata: { ownerReferences } });
+  const { read, requests } = await node.watch();
+  const asked = () => requests.filter((path) => path.startsWith(workloads));
+  await eventually(async () => {
+    expect((await read()).problems).toEqual([]);
+    expect(asked().length).toBeGreaterThan(1);
+  });
+  expect(await read()).toMatchObject({ problems: [], facts: [{ queue: '' }, { queue: '' }] });
+  node.routes[workloads] = { metadata: {}, items: [{ spec: { queueName: 'night' } }] };
+  await eventually(async () => expect((await read()).facts).toMatchObject([{ queue: 'night' }, { queue: 'night' }]));
+  expect(decodeURIComponent(asked()[0])).toContain('labelSelector=kueue.x-k8s.io/job-uid=uid-of-tune');
+});

@@ -68,10 +68,11 @@ function podStartsOf({ live, deleted }: Listed<Pod>): Start[] {
 const readyReplicas = ({ pods }: Cluster, label: string): number =>
   pods.live.filter(({ replicaOf }) => replicaOf === label).length;
 
+const keyOf = ({ namespace, controller }: Pod | Workload): string =>
+  `${namespace}/${controller.kind}/${controller.name}`;
+
 /** Kueue keeps a job suspended, and so without pods, until it admits it. */
 function suspendedJobs(workloads: Workload[], pods: Pod[], asks: Asks): WaitingJob[] {
-  const keyOf = ({ namespace, controller }: Pod | Workload): string =>
-    `${namespace}/${controller.kind}/${controller.name}`;
   const withPods = new Set(pods.filter(({ finished }) => !finished).map(keyOf));
   return workloads
     .filter((workload) => workload.isSuspended && !withPods.has(keyOf(workload)))
@@ -93,6 +94,8 @@ export function observePods(cluster: Cluster, workloads: Workload[], schedulerNa
   const byController = (some: Pod[]): Map<string, Pod[]> => groupBy(some, ({ controller }) => controller.id);
   const ownWorkloads = workloads.filter((workload) => workload.schedulerName === schedulerName);
   const waitingJobs = suspendedJobs(ownWorkloads, pods.live, asks);
+  // Before 0.17 Kueue does not tell a job's pods their queue.
+  const queues = new Map(workloads.map((workload) => [keyOf(workload), workload.queue]));
   const counted = waitingJobs.map(({ queue }): CountedJob => ({ state: 'pendingJobs', queues: [queue] }));
   for (const members of byController(pods.live.filter(({ finished }) => !finished)).values()) {
     const waiting = members.filter(isWaiting).sort((a, b) => (a.createdMs ?? 0) - (b.createdMs ?? 0));
@@ -101,7 +104,7 @@ export function observePods(cluster: Cluster, workloads: Workload[], schedulerNa
       : waiting.every(({ gated }) => gated)
         ? 'pendingJobs'
         : 'queuedJobs';
-    const { queue } = members[0]!;
+    const queue = members[0]!.queue || (queues.get(keyOf(members[0]!)) ?? '');
     counted.push({ state, queues: [queue], pendingPods: waiting.length });
     if (!waiting[0]) continue;
     const { controller, namespace, owner, createdMs } = waiting[0];

@@ -1,12 +1,11 @@
-import { type Endpoint, getJson } from '../../../../../common/clients/http-json.js';
+import type { Endpoint } from '../../../../../common/clients/http-json.js';
 import type { KubernetesObject } from '../../../../../common/clients/kubernetes.js';
 import type { Condition, KubernetesPod } from '../../../../../common/clients/kubernetes-pods.js';
+import { findKueueApi } from '../../../../../common/clients/kueue.js';
 import { errnoOf } from '../../../../../common/errors.js';
 import { type Demand, demandOfPod } from './demands.js';
 import { Mirror } from './mirror.js';
 import { conditionOf, type Identity, identityOf } from './objects.js';
-
-const KUEUE_API = '/apis/kueue.x-k8s.io';
 
 interface Template {
   spec?: KubernetesPod['spec'];
@@ -56,7 +55,7 @@ function reduceWorkload(raw: RawWorkload, ownerLabel: string): Workload {
   };
 }
 
-/** Kueue's Workloads, from when the cluster has it. Any user may ask whether it does. */
+/** Kueue's Workloads, from when the cluster has it. */
 export function followKueue(
   endpoint: Endpoint,
   ownerLabel: string,
@@ -65,12 +64,14 @@ export function followKueue(
   let mirror: Mirror<RawWorkload, Workload> | undefined;
   async function read(): Promise<Workload[]> {
     if (!mirror) {
-      const { body } = await getJson<{ preferredVersion?: { version?: string } } | null>(endpoint, KUEUE_API, {
+      const api = await findKueueApi(endpoint, { signal });
+      if (!api) return [];
+      mirror ??= new Mirror(
+        endpoint,
+        `${api}/workloads`,
+        (raw: RawWorkload) => reduceWorkload(raw, ownerLabel),
         signal,
-      });
-      if (!body?.preferredVersion?.version) return [];
-      const path = `${KUEUE_API}/${encodeURIComponent(body.preferredVersion.version)}/workloads`;
-      mirror ??= new Mirror(endpoint, path, (raw: RawWorkload) => reduceWorkload(raw, ownerLabel), signal);
+      );
     }
     return (await mirror.read()).live;
   }

@@ -197,6 +197,14 @@ describe('Kueue', () => {
     });
   });
 
+  test("pods that name no queue have their Workload's", async () => {
+    const running = pod({}, controlledBy('Job', 'old'), { nodeName: 'n1' });
+    const routes = { ...served, [`${KUEUE}/v1beta2/workloads`]: [workload('Job', 'old', 'Admitted', 'True')] };
+    expect((await readCluster([], [running], routes)).queues).toMatchObject([
+      { name: 'night', backlog: { runningJobs: 1 } },
+    ]);
+  });
+
   test('a refusal of its Workloads shows, and the pods still count', async () => {
     expect(await readCluster([], pods, { ...served, [`${KUEUE}/v1beta2/workloads`]: 403 })).toMatchObject({
       state: { status: 'refused', message: expect.stringContaining('workloads') },
