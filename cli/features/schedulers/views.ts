@@ -125,7 +125,7 @@ export function troubleNotes(schedulers: SchedulerState[], zone: Zone): string[]
   return schedulers.flatMap(({ name, status, asOfMs, sources }) => [
     ...(status === 'stale' ? [`${name}: no record since ${formatTime(asOfMs, zone)}.`] : []),
     ...sources
-      .filter((source) => source.status !== 'ok')
+      .filter((source) => source.status !== 'ok' || source.message !== '')
       .map((source) => `${name}: ${source.status}: ${source.message}.`),
   ]);
 }

@@ -46,7 +46,7 @@ export class Reader {
     );
     const read = this.source.read(running.signal).then(
       (observation) => ({
-        ...(observation.failure === undefined ? this.reading('ok', '') : this.failed(observation.failure)),
+        ...this.answered(observation),
         observation,
       }),
       (error: unknown) => this.failed(error),
@@ -66,6 +66,13 @@ export class Reader {
     this.running = undefined;
     this.source.rest?.();
     this.latest = this.reading('waiting', 'it has not answered yet');
+  }
+
+  /** A part that the account may not read is a choice of its administrator, and so a note rather than a failure. */
+  private answered({ failure }: Observation): Reading {
+    if (failure === undefined) return this.reading('ok', '');
+    const isDenied = failure instanceof PoolstatError && failure.code === 'denied';
+    return isDenied ? this.reading('ok', `a part is left out: ${failure.message}`) : this.failed(failure);
   }
 
   /** What is not our own error is an answer in a shape that the reader did not expect. */

@@ -61,7 +61,7 @@ export interface Observation {
   waitingJobs?: WaitingJob[];
   gangs?: GangCounters[];
   devices?: DeviceCounts;
-  /** Why a part of it is missing. The source then shows as failing, and the rest still counts. */
+  /** Why a part of it is missing. The source says so, and the rest still counts. */
   failure?: unknown;
 }
 

@@ -34,7 +34,11 @@ export class Asks {
       for (const claim of demand.claims ?? []) {
         if (claim.kind === 'claim' && counted.has(claim.name)) continue;
         if (claim.kind === 'claim') counted.add(claim.name);
-        const { cards, needsSlices } = this.claims.of(namespace, claim);
+        // Beside a plugin's cards, a claim is for something else, such as an NVLink domain.
+        const { cards, needsSlices } = this.claims.of(namespace, claim) ?? {
+          cards: 0,
+          needsSlices: demand.count === 0,
+        };
         if (cards > 0) ask.vendor ||= 'nvidia';
         ask.devicesEach += cards;
         ask.needsSlices ||= needsSlices || undefined;

@@ -14,7 +14,8 @@ export interface ClaimDemand {
 }
 
 export interface ClaimDemands {
-  of(namespace: string, claim: ClaimReference): ClaimDemand;
+  /** Undefined for one that could not be read. */
+  of(namespace: string, claim: ClaimReference): ClaimDemand | undefined;
   /** Why some could not be read. */
   failure?: unknown;
 }
@@ -42,7 +43,6 @@ const COLLECTIONS = { claim: 'resourceclaims', template: 'resourceclaimtemplates
 const WHOLE_CARDS = 'gpu.nvidia.com';
 /** A site may make classes of its own, and we can only go by their names. */
 const ACCELERATOR_CLASS = /gpu|npu|ascend|\bmig\b/;
-const UNKNOWN: ClaimDemand = { cards: 0, needsSlices: true };
 
 function reduceClaim({ metadata, spec, status }: RawClaim): [string, ClaimDemand] {
   const asked = status?.allocation ? [] : ((spec?.spec ?? spec)?.devices?.requests ?? []);
@@ -79,6 +79,6 @@ export function followClaims(
     for (const kind of new Set(wanted.map((claim) => claim.kind))) {
       known.set(kind, await read(kind).catch((error: unknown) => void (failure = error)));
     }
-    return { of: (namespace, { kind, name }) => known.get(kind)?.get(`${namespace}/${name}`) ?? UNKNOWN, failure };
+    return { of: (namespace, { kind, name }) => known.get(kind)?.get(`${namespace}/${name}`), failure };
   };
 }

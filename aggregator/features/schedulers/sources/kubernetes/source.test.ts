@@ -154,7 +154,13 @@ describe('a waiting pod asks through its claims', () => {
       [`${DRA}/resourceclaims`]: 403,
     });
     expect(waitingJobs[0].asks).toMatchObject([SLICES]);
-    expect(state).toMatchObject({ status: 'refused', message: expect.stringContaining('resourceclaims') });
+    expect(state).toMatchObject({ status: 'ok', message: expect.stringContaining('resourceclaims') });
+  });
+
+  test("but a plugin's cards still count then", async () => {
+    const both = pod({ [GPU]: '4' }, {}, { resourceClaims: [{ name: 'domain', resourceClaimName: 'ours' }] });
+    const { waitingJobs } = await readCluster([], [both], { [`${DRA}/resourceclaims`]: 403 });
+    expect(waitingJobs[0].asks).toMatchObject([cards(4)]);
   });
 });
 
@@ -205,9 +211,12 @@ describe('Kueue', () => {
     ]);
   });
 
-  test('a refusal of its Workloads shows, and the pods still count', async () => {
-    expect(await readCluster([], pods, { ...served, [`${KUEUE}/v1beta2/workloads`]: 403 })).toMatchObject({
-      state: { status: 'refused', message: expect.stringContaining('workloads') },
+  test.each([
+    [403, 'ok'],
+    [500, 'down'],
+  ])('a %i for its Workloads is told of, the source is %s, and the pods still count', async (code, status) => {
+    expect(await readCluster([], pods, { ...served, [`${KUEUE}/v1beta2/workloads`]: code })).toMatchObject({
+      state: { status, message: expect.stringContaining('workloads') },
       backlog: { queuedJobs: 1 },
     });
   });
