@@ -8,6 +8,8 @@ export const DEVICE_RESOURCE = /^(?:nvidia\.com\/gpu|huawei\.com\/(?:npu|Ascend(
 export const SLICE_RESOURCE =
   /^(?:nvidia\.com\/(?:gpu\.shared|mig-.+)|huawei\.com\/(?:npu-core|Ascend\w+-\d+c.*)|volcano\.sh\/(?:vgpu-number|gpu-memory)|aliyun\.com\/gpu-mem)$/;
 
+const MAX_CARDS_OF_A_NODE = 16;
+
 export type Quantities = Record<string, string | number>;
 export type Amounts = Map<string, number>;
 
@@ -28,14 +30,16 @@ export function amountsOf(quantities: Quantities = {}): Amounts {
   );
 }
 
-/** For the cards with MIG whose names do not give it. */
+/** For the cards with MIG whose names do not give it. A GH200's name gives the memory of its CPU. */
 const GIGABYTES: [RegExp, number][] = [
+  [/GH200-\d+GB/, 96],
   [/A30\b/, 24],
   [/H100-NVL/, 94],
-  [/[AH][18]00/, 80],
-  [/H200/, 141],
+  [/[AH][18]00(?!.*40GB)/, 80],
+  [/H200|H20-3e/, 141],
   [/H20\b/, 96],
   [/B200/, 180],
+  [/B300/, 270],
 ];
 
 /** How many instances of a profile such as "1g.20gb" fit on a card: its compute or its memory runs out first. */
@@ -45,17 +49,26 @@ function instancesPerCard(profile: string, product: string): number | undefined 
   const model = product.replace(/-MIG-.*/, '');
   const slices = /A30\b|RTX-PRO/.test(model) ? 4 : 7;
   const cardGigabytes = Number(
-    /(\d+)GB/.exec(model)?.[1] ?? GIGABYTES.find(([name]) => name.test(model))?.[1] ?? Infinity,
+    GIGABYTES.find(([name]) => name.test(model))?.[1] ?? /(\d+)GB/.exec(model)?.[1] ?? Infinity,
   );
   // A profile's memory is rounded up in its name.
   const byMemory = Math.round(cardGigabytes / Number(gigabytes));
   return Math.max(1, Math.min(Math.floor(slices / Number(compute)), byMemory));
 }
 
-/** By the labels of NVIDIA's feature discovery, or GKE's. */
-function unitsPerCardOf(resource: string, labels: Record<string, string>): number | undefined {
+/** Huawei's plugin lists what it offers in an annotation, where a share of a chip is named MODEL-CHIP-NUMBER. */
+function sharesPerChip({ annotations = {} }: KubernetesObject['metadata']): number | undefined {
+  const chips = annotations.baseDeviceInfos?.match(/"Ascend\w+-\d+(?=-\d+")/g);
+  return chips ? chips.length / new Set(chips).size : undefined;
+}
+
+/** By the labels of NVIDIA's feature discovery, GKE's, or what Huawei's plugin writes. */
+function unitsPerCardOf(resource: string, metadata: KubernetesObject['metadata']): number | undefined {
+  const { labels = {} } = metadata;
+  // The label ends in a chip's number of AI cores.
+  if (resource === 'huawei.com/npu-core') return Number(labels.servertype?.split('-')[1]) || undefined;
   const [, base, profile] = /^(nvidia\.com\/(?:gpu|mig-(.+?)))(?:\.shared)?$/.exec(resource) ?? [];
-  if (base === undefined) return DEVICE_RESOURCE.test(resource) ? 1 : undefined;
+  if (base === undefined) return DEVICE_RESOURCE.test(resource) ? (sharesPerChip(metadata) ?? 1) : undefined;
   const product = labels[`${base}.product`] ?? labels['nvidia.com/gpu.product'] ?? '';
   const replicas = Number(labels[`${base}.replicas`] ?? labels['cloud.google.com/gke-max-shared-clients-per-gpu']) || 1;
   const ofEvery = /-MIG-(.+)/.exec(product)?.[1] ?? labels['cloud.google.com/gke-gpu-partition-size'];
@@ -83,11 +96,14 @@ export function nodeCardsOf(node: KubernetesObject, capacity: Amounts, allocatab
     );
     return { capacity: registered.length, allocatable: healthy, unitsPerCard, isVirtual: true, labels };
   }
-  for (const [resource] of offered) {
+  for (const [resource, amount] of offered) {
     // Where the replicas have a name of their own, the plain name counts the cards that are left whole.
     const isLeftWhole = offered.some(([other]) => other === `${resource}.shared`);
-    const units = unitsPerCardOf(resource, isLeftWhole ? { ...labels, [`${resource}.replicas`]: '1' } : labels);
-    if (units !== undefined) unitsPerCard.set(resource, units);
+    const own = isLeftWhole ? { ...labels, [`${resource}.replicas`]: '1' } : labels;
+    const units = unitsPerCardOf(resource, { ...node.metadata, labels: own });
+    // These are replicas, whatever made them. Fewer may be cards, as the label counts only one model of a node's.
+    const fewest = amount > MAX_CARDS_OF_A_NODE ? amount / (Number(labels[`${resource}.count`]) || Infinity) : 1;
+    if (units !== undefined) unitsPerCard.set(resource, Math.max(units, fewest));
   }
   const cards = { capacity: cardsIn(capacity, unitsPerCard), allocatable: cardsIn(allocatable, unitsPerCard) };
   // Profiles that are mixed on a card fill it better than either would alone.

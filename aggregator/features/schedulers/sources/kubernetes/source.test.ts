@@ -70,6 +70,21 @@ describe('cards are counted, not their slices', () => {
     ],
     ['time slices', 4, node({ [GPU]: '16' }, { 'nvidia.com/gpu.replicas': '4' })],
     ['renamed time slices', 3, node({ [GPU]: '1', [`${GPU}.shared`]: '8' }, { 'nvidia.com/gpu.replicas': '4' })],
+    ['MIG of a GH200', 1, node({ [GPU]: '4' }, product('NVIDIA-GH200-480GB-MIG-1g.24gb'))],
+    ['MIG of a larger H20', 8, node({ [GPU]: '56' }, product('NVIDIA-H20-3e-MIG-1g.18gb'))],
+    ['MIG of a smaller A100', 2, node({ [GPU]: '8' }, product('NVIDIA-A100-SXM4-40GB-MIG-1g.10gb'))],
+    ['replicas that nothing explains', 8, node({ [GPU]: '80' }, { 'nvidia.com/gpu.count': '8' })],
+    ['cards of two models', 4, node({ [GPU]: '4' }, { 'nvidia.com/gpu.count': '2' })],
+    ["Ascend's AI cores", 3, node({ 'huawei.com/npu-core': '24' }, { servertype: 'Ascend310P-8' })],
+    [
+      "Ascend's shared chips",
+      2,
+      node(
+        { 'huawei.com/Ascend310P': '4' },
+        {},
+        { baseDeviceInfos: '{"Ascend310P-0-0":{},"Ascend310P-0-1":{},"Ascend310P-1-0":{},"Ascend310P-1-1":{}}' },
+      ),
+    ],
     ["HAMi's tokens", 2, HAMI],
     [
       "Volcano's tokens",
