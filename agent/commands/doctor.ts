@@ -9,6 +9,7 @@ import { asChoice, value } from '../../common/setting-types.js';
 import { addSettings, resolveSettings } from '../../common/settings.js';
 import { formatTable } from '../../common/table.js';
 import { Scrubber } from '../devices/scrub.js';
+import { findHostRoot } from '../host/kernel-files.js';
 import { agentSettings, sourceContext } from '../settings.js';
 import type { Check } from '../source.js';
 
@@ -39,6 +40,9 @@ export function doctorCommand(): Command {
         const { READING_FILE, saveReading } = await import('../self-checks/saved-reading.js');
         const scrubber = new Scrubber();
         const files = await collectRawOutput(context, settings, scrubber);
+        const { GRANTS_FILE, saveGrants } = await import('../self-checks/saved-grants.js');
+        const grants = await saveGrants(findHostRoot(context, settings.hostRoot), settings, scrubber);
+        if (grants !== undefined) files.set(GRANTS_FILE, grants);
         // If there is none, the self-check has said why.
         const taken = await reading.catch(() => undefined);
         saveFiles(save, taken ? files.set(READING_FILE, saveReading(taken, scrubber)) : files);

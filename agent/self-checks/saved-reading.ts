@@ -18,13 +18,18 @@ const PLAIN_FIELDS = new Set([
 /** The words of which schedulers make device ids. */
 const ID_WORDS = /^(gpu|npu|mig|nvidia|ascend|gres|shard|dev|v?davinci|core|all|gi|ci|gb|[bcgp])$/i;
 
+/** Such as a pod's, which has the same stand-in among the kubelet's grants. */
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
+
 /** A reading as text for a bug report. Equal names get equal stand-ins, so it gives the same disagreements. */
 export function saveReading({ sample, facts }: Reading, scrubber: Scrubber): string {
   const deviceIds = new Set(facts.devices.flatMap(({ id, slices }) => [id, ...slices.map((slice) => slice.id)]));
   const standIns = new Map<string, string>();
   const scrubText = (field: string, text: string): string => {
     if (text === '' || PLAIN_FIELDS.has(field) || isDaemonName(text) || isSystemUser(text)) return text;
-    if (deviceIds.has(text)) return scrubber.scrub(text);
+    if (deviceIds.has(text) || UUID.test(text)) return scrubber.scrub(text);
+    // These are our own words, apart from a path.
+    if (field === 'guess') return scrubber.scrub(text).replace(/(?<![\w.])\/\S+/g, 'PATH');
     if (field === 'unmatchedDeviceId') return shapeOfId(scrubber.scrub(text));
     if (!standIns.has(text)) standIns.set(text, `scrubbed-${standIns.size + 1}`);
     return standIns.get(text)!;
@@ -42,7 +47,7 @@ export function saveReading({ sample, facts }: Reading, scrubber: Scrubber): str
 }
 
 /** How an id is spelled is often the very bug, but a workload may have written it. */
-function shapeOfId(id: string): string {
+export function shapeOfId(id: string): string {
   return id.replace(/[\p{L}\p{M}]+/gu, (word) => (ID_WORDS.test(word) ? word : 'x')).replace(/[1-9]\d{4,}/g, '9');
 }
 

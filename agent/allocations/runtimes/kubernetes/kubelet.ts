@@ -23,6 +23,8 @@ const SOCKET = 'pod-resources/kubelet.sock';
 const CHECKPOINT = 'device-plugins/kubelet_internal_checkpoint';
 const REMEDY = "run the agent as root, and give the kubelet's folder with --kubelet-dir";
 
+type KubeletHost = Pick<RuntimeHost, 'hostRoot' | 'settings'>;
+
 export interface PodName {
   uid: string;
   namespace?: string;
@@ -41,6 +43,22 @@ function mayExist(path: string): boolean {
   }
 }
 
+/** Wherever its own folder is, the kubelet keeps the device plugins' files in the usual one. */
+function find({ hostRoot, settings }: KubeletHost, file: string): string[] {
+  const onHost = (folder: string): string => hostPath(hostRoot, folder, file);
+  if (settings.kubeletDir === undefined)
+    return [...new Set([USUAL_FOLDER, ...OTHER_FOLDERS].map(onHost))].filter(mayExist);
+
+  // It may be given as the agent sees it, or as the host does.
+  const given = resolve(settings.kubeletDir);
+  const belowRoot = relative(hostRoot, given);
+  const isBelowRoot = !belowRoot.startsWith('..') && !isAbsolute(belowRoot);
+  const paths = isBelowRoot ? [onHost(belowRoot)] : [resolve(given, file), onHost(given)];
+  return [...new Set(file === CHECKPOINT ? [...paths, onHost(USUAL_FOLDER)] : paths)].filter(mayExist);
+}
+
+export const findCheckpoints = (host: KubeletHost): string[] => find(host, CHECKPOINT);
+
 /** Reads the kubelet's socket and its checkpoint. Each stands in for the other, and what they once said is kept. */
 export class Kubelet {
   readonly offers: Offers = new Map();
@@ -49,7 +67,7 @@ export class Kubelet {
   constructor(private readonly host: RuntimeHost) {}
 
   hasSocket(): boolean {
-    return this.find(SOCKET).length > 0;
+    return find(this.host, SOCKET).length > 0;
   }
 
   recordOf(uid: string): PodRecord | undefined {
@@ -57,7 +75,7 @@ export class Kubelet {
   }
 
   async read(pods: PodName[]): Promise<Trouble[]> {
-    const [sockets, files] = [this.find(SOCKET), this.find(CHECKPOINT)];
+    const [sockets, files] = [find(this.host, SOCKET), findCheckpoints(this.host)];
     if (sockets.length + files.length === 0) {
       const message =
         "pods run here, but the kubelet's socket and checkpoint were not found, so their devices are unknown";
@@ -88,21 +106,6 @@ export class Kubelet {
     }
     this.keepOffers(current?.offers);
     return troubles;
-  }
-
-  /** Wherever its own folder is, the kubelet keeps the device plugins' files in the usual one. */
-  private find(file: string): string[] {
-    const { hostRoot, settings } = this.host;
-    const onHost = (folder: string): string => hostPath(hostRoot, folder, file);
-    if (settings.kubeletDir === undefined)
-      return [...new Set([USUAL_FOLDER, ...OTHER_FOLDERS].map(onHost))].filter(mayExist);
-
-    // It may be given as the agent sees it, or as the host does.
-    const given = resolve(settings.kubeletDir);
-    const belowRoot = relative(hostRoot, given);
-    const isBelowRoot = !belowRoot.startsWith('..') && !isAbsolute(belowRoot);
-    const paths = isBelowRoot ? [onHost(belowRoot)] : [resolve(given, file), onHost(given)];
-    return [...new Set(file === CHECKPOINT ? [...paths, onHost(USUAL_FOLDER)] : paths)].filter(mayExist);
   }
 
   /** A socket that is left over from another kubelet is no trouble, as long as one answers. */
