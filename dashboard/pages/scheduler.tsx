@@ -20,7 +20,7 @@ const STATUS_TONES: Record<string, Tone> = { ok: 'ok', degraded: 'warning', stal
 
 function describeSources({ status, asOfMs, sources }: SchedulerState): string {
   if (status === 'stale') return `Last read ${showTime(asOfMs)}`;
-  const failing = sources.filter((source) => source.status !== 'ok');
+  const failing = sources.filter((source) => source.status !== 'ok' || source.message !== '');
   if (failing.length === 0) return sources.map(({ name }) => name).join(', ');
   return failing
     .map((source) => `${source.name} is ${source.status}${source.message && `: ${source.message}`}`)
