@@ -92,6 +92,7 @@ export interface History {
   series: Series[];
   devices?: DeviceHistory[];
   coverage: Coverage | undefined;
+  notes?: string[];
 }
 
 export function linesOfHistory({ series, devices = [] }: History): Line[] {

@@ -80,6 +80,7 @@ export const NODE_COUNTERS = counters([
   [26, 'networkReceiveBytesPerSecond', 'bytesPerSecond', KIB, 'raw', 'Received', 'Network traffic.', network('receive')],
   [27, 'networkTransmitBytesPerSecond', 'bytesPerSecond', KIB, 'raw', 'Sent', 'Network traffic.', network('transmit')],
   [10, 'allocationCount', 'count', 1, 'tiers', 'Allocations', 'Running allocations.', { minor: true, metric: 'allocations' }],
+  [31, 'unmeasuredAllocationCount', 'count', 1, 'tiers', 'Unmeasured', 'Allocations whose unknown CPU or memory the sums leave out. Absent for none.', { chart: 'Allocations', minor: true, metric: 'unmeasured_allocations' }],
   [12, 'devicesAllocated', 'count', 1, 'tiers', 'Allocated', 'Devices that are reserved or have a process.', DEVICES],
   [14, 'devicesBusy', 'count', 1, 'raw', 'Busy', 'Allocated devices that are in use.', DEVICES],
   [15, 'devicesIdle', 'count', 1, 'raw', 'Idle', 'Allocated devices that are not in use.', DEVICES],

@@ -1,4 +1,5 @@
 import { beforeAll, expect, test } from '@jest/globals';
+import { DEFAULT_GROUP } from '../../aggregator/model/policy.js';
 import { GIB, MINUTE_MS } from '../../common/units.js';
 import { GroupServiceDefinition } from '../../proto/generated/poolstat/v1/groups.js';
 import { JobServiceDefinition } from '../../proto/generated/poolstat/v1/jobs.js';
@@ -42,7 +43,16 @@ test('a group says what its use leaves out', async () => {
   expect((await cli('groups')).stdout).toContain(note);
 });
 
-test.each([['nodes'], ['node', 'n1'], ['pools', 'show', 'default']])(
+test('/metrics counts the allocations that its sums leave out', async () => {
+  const text = await (await fetch(`${lab.url}/metrics`)).text();
+  const counts = Array.from(
+    text.matchAll(/^poolstat_(\w+)_unmeasured_allocations{.*} (.*)/gm),
+    ([, of, count]) => `${of} ${count}`,
+  );
+  expect(counts.sort()).toEqual(['group 1', 'node 1', 'pool 1']);
+});
+
+test.each([['nodes'], ['nodes', '--at', '2026-03-01T00:50:00Z'], ['node', 'n1'], ['pools', 'show', 'default']])(
   '%s says that its sums are short',
   async (...words) => {
     expect((await cli(...words)).stdout).toContain('leaves out the unknown CPU or memory of 1 of them');
@@ -76,3 +86,15 @@ test('the unknown time is counted for each owner and job, also once it is stored
     [RESERVED_NOTE],
   ]);
 });
+
+test.each(['node n1', 'node n1 --series allocationsUsedCores', 'pool', `pool --group ${DEFAULT_GROUP}`])(
+  'history %s says at how many points its sums are short',
+  async (command) => {
+    const words = command.split(' ');
+    await lab.folded();
+    const history = async (until: string) =>
+      (await cli('history', ...words, '--since', '2026-03-01T00:00:00Z', '--until', `2026-03-01T${until}:00Z`)).stdout;
+    expect(await history('01:00')).toContain("At 30 points, the allocations' use leaves out");
+    expect(await history('00:20')).not.toMatch(/unmeasured/i);
+  },
+);

@@ -2,6 +2,8 @@ import type { Group, PoolBudget } from '../../../proto/generated/poolstat/v1/gro
 import type { Pool } from '../../../proto/generated/poolstat/v1/pools.js';
 import { by, families, type MetricFamily, flag } from './exposition.js';
 
+const UNMEASURED = 'Allocations whose unknown CPU or memory the sums leave out. Absent for none.';
+
 export const POOL: MetricFamily<Pool>[] = families('poolstat_pool', [
   ['info', "The pool's identity.", ({ uuid, project }) => flag({ uuid, project })],
   ['nodes', 'Nodes by status.', ({ nodes }) => by('status', { ...nodes })],
@@ -21,6 +23,7 @@ export const POOL: MetricFamily<Pool>[] = families('poolstat_pool', [
   ],
   ['failed_devices', 'Failed devices, whatever their state.', (pool) => pool.devices?.failed],
   ['allocations', 'Running allocations on ready nodes.', (pool) => pool.allocationCount],
+  ['unmeasured_allocations', UNMEASURED, (pool) => pool.unmeasuredAllocationCount],
   ['cpu_capacity_cores', 'CPU of the ready nodes.', (pool) => pool.capacity?.cpuCores],
   ['cpu_used_cores', 'CPU in use on the ready nodes.', (pool) => pool.hostUsed?.cpuCores],
   ['cpu_reserved_cores', 'CPU granted to allocations.', (pool) => pool.reserved?.cpuCores],
@@ -46,6 +49,7 @@ export const GROUP: MetricFamily<Group>[] = families('poolstat_group', [
   ['max_acu', 'Compute that the group may have.', (group) => group.maxAcu],
   ['budget_devices', 'Devices that the group may hold now.', (group) => group.deviceBudget],
   ['allocations', "The group's running allocations.", ({ use }) => use?.allocations],
+  ['unmeasured_allocations', UNMEASURED, ({ use }) => use?.unmeasuredAllocationCount],
   ['reserved_acu', 'Compute granted to them.', ({ use }) => use?.reservedAcu],
   ['used_acu', 'Compute in use by them.', ({ use }) => use?.usedAcu],
   ['cpu_reserved_cores', 'CPU granted to them.', ({ use }) => use?.reservedCores],

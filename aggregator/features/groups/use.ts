@@ -2,7 +2,7 @@ import { addKnown, MIB } from '../../../common/units.js';
 import type { GroupUse } from '../../../proto/generated/poolstat/v1/groups.js';
 import type { Context } from '../../core/context.js';
 import { nodesOf } from '../../core/scope.js';
-import { toAcu } from '../../model/buckets/metrics.js';
+import { toAcu, UNMEASURED } from '../../model/buckets/metrics.js';
 import { GROUP_ROW_PREFIX, GroupSum, slotSums } from '../../model/buckets/slot-sums.js';
 import { addRow, type Tally } from '../../model/tally.js';
 import type { PoolRecord } from '../../store/pools.js';
@@ -70,6 +70,7 @@ function toUse(sums: readonly number[] = []): GroupUse {
     heldDevices: sum(GroupSum.HeldMillidevices) / 1000,
     busyDevices: sum(GroupSum.BusyMillidevices) / 1000,
     note: describeUnknown(sum),
+    unmeasuredAllocationCount: UNMEASURED.of(sums),
   };
 }
 

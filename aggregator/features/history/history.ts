@@ -13,8 +13,10 @@ import type { Context } from '../../core/context.js';
 import { type Caller, seesPool } from '../../core/permissions.js';
 import { ambiguous, checkTime, findNode, notFound, poolsInScope, rangeOf } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
+import { UNMEASURED } from '../../model/buckets/metrics.js';
 import { NODE_ENTITY } from '../../model/history/block.js';
 import { ALLOCATION_COLUMNS, DEVICE_COLUMNS, NODE_COLUMNS } from '../../model/history/columns.js';
+import { MAX_DEVICES_EVER } from '../../model/history/history-writer.js';
 import type { NodeRecord } from '../../store/directory.js';
 import { shardOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
@@ -23,8 +25,9 @@ import { outlineSeries } from '../jobs/jobs.js';
 import { allocationsInShard, searchAllocations, toAllocationRecord } from '../jobs/records.js';
 import { coverageOf, coverageOfNode } from '../nodes/coverage.js';
 import { currentNode } from '../nodes/current.js';
-import { keptResolution, readNodePast, stepSecondsOf, toSeries } from '../nodes/past.js';
+import { keptResolution, readNodePast, stepSecondsOf, toSeries, unmeasuredNotes } from '../nodes/past.js';
 
+const TOO_MANY_DEVICES = `Only the first ${MAX_DEVICES_EVER} devices that the node has had have a history.`;
 const SERIES_NAMES = [...new Set([...NODE_COLUMNS, ...DEVICE_COLUMNS].map(({ name }) => name))];
 
 /** Every pool that holds some of a node's history. */
@@ -59,6 +62,7 @@ export async function getNodeHistory(
     );
     return { deviceId, series: toSeries(parts, DEVICE_COLUMNS, request.names) };
   });
+  const ofNode = request.device ? [] : pasts.map(({ rows }) => ({ rows, entity: NODE_ENTITY }));
   return {
     node: record.name,
     resolution,
@@ -66,15 +70,13 @@ export async function getNodeHistory(
       pasts.flatMap(({ rows }) => rows),
       record.intervalMs,
     ),
-    series: request.device
-      ? []
-      : toSeries(
-          pasts.map(({ rows }) => ({ rows, entity: NODE_ENTITY })),
-          NODE_COLUMNS,
-          request.names,
-        ),
+    series: toSeries(ofNode, NODE_COLUMNS, request.names),
     devices: devices.filter(({ series }) => series.length > 0),
     coverage: coverageOfNode(record, status, context.now()),
+    notes: [
+      ...unmeasuredNotes(toSeries(ofNode, NODE_COLUMNS, [UNMEASURED.name])),
+      ...(pasts.some((past) => past.deviceIds.length >= MAX_DEVICES_EVER) ? [TOO_MANY_DEVICES] : []),
+    ],
   };
 }
 

@@ -90,6 +90,7 @@ function totalsOf(row: HistoryRow, atMs: number): Partial<Node> {
     allocationsUsed: { ...cpu('allocationsUsedCores'), memoryBytes: of('allocationsUsedMemoryBytes') },
     hostUsed: { ...cpu('cpuUsedCores'), memoryBytes: of('memoryUsedBytes'), diskBytes: of('diskUsedBytes') },
     allocationCount: count('allocationCount'),
+    unmeasuredAllocationCount: count('unmeasuredAllocationCount') || undefined,
     devices: {
       ...{ total, allocated, unavailable, free: total - allocated - unavailable },
       ...{ busy: count('devicesBusy'), idle: count('devicesIdle'), failed: count('devicesFailed') },

@@ -1,8 +1,10 @@
+import { counted } from '../../../common/formats/quantities.js';
 import { HOUR_MS } from '../../../common/units.js';
 import type { Point, Series } from '../../../proto/generated/poolstat/v1/usage.js';
 import type { Context } from '../../core/context.js';
 import type { Range } from '../../core/scope.js';
 import { LIMITS } from '../../ingest/limits.js';
+import { UNMEASURED } from '../../model/buckets/metrics.js';
 import { statisticsAt } from '../../model/buckets/statistics.js';
 import { BLOCK_REPORTS, decodeBlock, type Entity } from '../../model/history/block.js';
 import { type Column, fromSteps } from '../../model/history/columns.js';
@@ -121,6 +123,15 @@ export function toSeries(
     }
     return points.length > 0 ? { name, points: points.sort((a, b) => a.timeMs - b.timeMs) } : [];
   });
+}
+
+/** Says so if the sums of the allocations' use are short at some points. */
+export function unmeasuredNotes(series: Series[]): string[] {
+  const points = series.find(({ name }) => name === UNMEASURED.name)?.points.filter(({ max }) => max > 0) ?? [];
+  if (points.length === 0) return [];
+  return [
+    `At ${counted(points.length, 'point')}, the allocations' use leaves out CPU or memory that was unknown; see the series ${UNMEASURED.name}.`,
+  ];
 }
 
 /** The longest span of any row: points further apart than this have a gap between them. */

@@ -13,7 +13,13 @@ import { notFound, onePool, rangeOf } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import type { Bucket } from '../../model/buckets/bucket.js';
 import { ALL_GROUPS_ROW, BUCKET_SCALE } from '../../model/buckets/fold.js';
-import { CAPACITY_METRICS, GROUP_METRICS, type Metric, MONITOR_METRICS } from '../../model/buckets/metrics.js';
+import {
+  CAPACITY_METRICS,
+  GROUP_METRICS,
+  type Metric,
+  MONITOR_METRICS,
+  UNMEASURED,
+} from '../../model/buckets/metrics.js';
 import { GROUP_ROW_PREFIX, POOL_ROW } from '../../model/buckets/slot-sums.js';
 import { type Statistics, statisticsAt } from '../../model/buckets/statistics.js';
 import { DEFAULT_GROUP } from '../../model/policy.js';
@@ -21,6 +27,7 @@ import { cutoffsOf } from '../../retention/cutoffs.js';
 import { PERIODS_SECONDS } from '../../store/buckets.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { coverageOf } from '../nodes/coverage.js';
+import { unmeasuredNotes } from '../nodes/past.js';
 import { MAX_POINTS, monitorWindow, type MonitorWindow, type Statistic, STATISTICS } from './monitor-window.js';
 
 const VALUE_OF: Record<Statistic, (statistics: Statistics) => number> = {
@@ -110,7 +117,9 @@ export async function getPoolHistory(
     if (!group && !buckets.some(({ rows }) => row in rows)) throw notFound('group', request.group, names);
     series = toSeries(buckets, row, GROUP_METRICS);
   }
-  return { stepSeconds: period, series, coverage: await coverageOf(context, [pool]) };
+  // It is a series only in a range in which some allocation was unmeasured.
+  series = series.filter(({ name, points }) => name !== UNMEASURED.name || points.some(({ max }) => max > 0));
+  return { stepSeconds: period, series, notes: unmeasuredNotes(series), coverage: await coverageOf(context, [pool]) };
 }
 
 function toSeries(buckets: Bucket[], row: string, metrics: Metric[]): Series[] {

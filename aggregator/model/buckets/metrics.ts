@@ -73,6 +73,12 @@ const ifMeasured =
   (sums: Sums): number | undefined =>
     sums[GroupSum.Allocations] && !sums[countAt] ? undefined : of(sums);
 
+/** So many allocations, at the least, have CPU or memory that the sums leave out. Undefined for none. */
+export const UNMEASURED: Metric = {
+  name: 'unmeasuredAllocationCount',
+  of: (sums) => Math.max(sums[GroupSum.LackingCpu] ?? 0, sums[GroupSum.LackingMemory] ?? 0) || undefined,
+};
+
 export const GROUP_METRICS: Metric[] = [
   { name: 'reservedCores', of: amount(GroupSum.ReservedMillicores, 0.001) },
   { name: 'reservedMemoryBytes', of: amount(GroupSum.ReservedMib), scale: MIB },
@@ -82,4 +88,5 @@ export const GROUP_METRICS: Metric[] = [
   { name: 'usedAcu', of: ifMeasured(GroupSum.WithMemory, acu(GroupSum.UsedMillicores, GroupSum.UsedMib)) },
   { name: 'heldDevices', of: amount(GroupSum.HeldMillidevices, 0.001) },
   { name: 'busyDevices', of: amount(GroupSum.BusyMillidevices, 0.001) },
+  UNMEASURED,
 ];

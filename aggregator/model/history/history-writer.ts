@@ -11,7 +11,7 @@ import {
 import { advanceTier, type Chunk, observeInTier, TIERS, type TierState } from './tiers.js';
 
 /** A node that has had more devices than this over its life gets no history of further ones. */
-const MAX_DEVICES_EVER = 1024;
+export const MAX_DEVICES_EVER = 1024;
 
 export interface HistoryState {
   /** Every device that the node has had. History names one by its place here, from 1. */

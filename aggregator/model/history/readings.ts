@@ -2,7 +2,7 @@
 import { ALLOCATION_COUNTERS, type Counter, DEVICE_COUNTERS, NODE_COUNTERS } from '../../../common/formats/counters.js';
 import { scaleKnown } from '../../../common/units.js';
 import type { DeviceSample } from '../../../proto/generated/poolstat/v1/report.js';
-import type { Holder, NodeAttribution } from '../totals/attribution.js';
+import { countUnmeasured, type Holder, type NodeAttribution } from '../totals/attribution.js';
 import { diskBytes, hostMemoryUsedBytes } from '../totals/host.js';
 
 type Read<Source> = (source: Source) => number | undefined;
@@ -21,6 +21,7 @@ const NODE_FORMULAS = {
   allocationsUsedCores: ({ used }) => used.cpuCores,
   allocationsUsedMemoryBytes: ({ used }) => used.memoryBytes,
   allocationCount: ({ allocationCount }) => allocationCount,
+  unmeasuredAllocationCount: countUnmeasured,
   devicesTotal: ({ deviceCounts }) => deviceCounts.total,
   devicesAllocated: ({ deviceCounts }) => deviceCounts.allocated,
   devicesUnavailable: ({ deviceCounts }) => deviceCounts.unavailable,

@@ -178,6 +178,13 @@ function markDoubts(holders: Holder[], { problems, allocationsUnknown = false }:
   }
 }
 
+/** The running allocations of which a sum of CPU or memory leaves out all or a part. Undefined for none. */
+export function countUnmeasured({ holders }: NodeAttribution): number | undefined {
+  let count = 0;
+  for (const holder of holders) if (holder.sample && (lacksCpu(holder) || lacksMemory(holder))) count++;
+  return count || undefined;
+}
+
 /** Its CPU use is unknown, or is the sum of only some of its tasks. */
 export function lacksCpu({ usage, sample }: Holder): boolean {
   return usage.cpuCores === undefined || lacksInTask(sample, (task) => task.cpuCores);

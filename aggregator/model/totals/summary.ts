@@ -3,7 +3,7 @@ import { scaleKnown } from '../../../common/units.js';
 import type { DeviceCell } from '../../../proto/generated/poolstat/v1/devices.js';
 import type { Node } from '../../../proto/generated/poolstat/v1/nodes.js';
 import type { Resources, Sample, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
-import { type DeviceAttribution, lacksCpu, lacksMemory, type NodeAttribution } from './attribution.js';
+import { type DeviceAttribution, countUnmeasured, type NodeAttribution } from './attribution.js';
 import { diskBytes, hostMemoryUsedBytes } from './host.js';
 import { allocatedResourceUsage } from './resource-usage.js';
 
@@ -21,7 +21,6 @@ export function summarize(
     memoryBytes: host.memoryTotalBytes,
     diskBytes: diskBytes(host, 'sizeBytes'),
   };
-  const unmeasured = attribution.holders.filter((one) => one.sample && (lacksCpu(one) || lacksMemory(one)));
   const offered = scheduling?.schedulable;
   const fullness = host.filesystems.flatMap((filesystem) => usedPercent(filesystem) ?? []);
   return {
@@ -55,7 +54,7 @@ export function summarize(
     },
     allocationCount: attribution.allocationCount,
     allocationsUnknown: attribution.allocationsUnknown || undefined,
-    unmeasuredAllocationCount: unmeasured.length || undefined,
+    unmeasuredAllocationCount: countUnmeasured(attribution),
     devices: attribution.deviceCounts,
     deviceModels: [...new Set(attribution.devices.map(({ facts }) => facts.model))].filter(Boolean),
     problemCount: sample.problems.length,

@@ -19,7 +19,7 @@ type Flags = typeof seriesFlags & ReturnType<typeof rangeFlags>;
 
 function historyView(whole: History, context: { settings: SettingsOf<Flags>; zone: Zone }): View {
   const history = withOnly(context.settings.series, whole);
-  const { series, devices = [], stepSeconds, coverage } = history;
+  const { series, devices = [], stepSeconds, coverage, notes = [] } = history;
   const lines = linesOfHistory(history).filter(({ points }) => points.length > 0);
   const stepMs = stepSeconds * SECOND_MS;
   const { sinceMs, untilMs } = rangeOf(context);
@@ -36,7 +36,7 @@ function historyView(whole: History, context: { settings: SettingsOf<Flags>; zon
         : describeLines(lines, axis, context.settings, context.zone),
     csv: () => seriesCsv([{ series }, ...devices]),
     coverage,
-    notes: lines.length === 0 ? [] : [`Each point is the mean of ${formatDuration(stepMs)}.`],
+    notes: lines.length === 0 ? notes : [`Each point is the mean of ${formatDuration(stepMs)}.`, ...notes],
   };
 }
 
