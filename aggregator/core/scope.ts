@@ -13,6 +13,12 @@ export function notFound(what: string, given: string, candidates: Iterable<strin
   );
 }
 
+/** For a search by prefix that stopped at its cap, and so cannot say that there is none. */
+export function tooManyToSearch(what: string, given: string): PoolstatError {
+  const message = `too many ids and names begin with ${quote(given)} to search them all for that ${what}; give more of it`;
+  return new PoolstatError('not-found', message);
+}
+
 export function ambiguous(what: string, given: string, matches: string[]): PoolstatError {
   const some = matches.slice(0, 5).join(', ') + (matches.length > 5 ? ', …' : '');
   return invalid(`${quote(given)} matches more than one ${what}: ${some}`);

@@ -8,7 +8,7 @@ import type {
 } from '../../../proto/generated/poolstat/v1/allocations.js';
 import type { Context } from '../../core/context.js';
 import { pageOf, readPage } from '../../core/paging.js';
-import { ambiguous, nodesInScope, notFound, type PlacedNode, poolsInScope } from '../../core/scope.js';
+import { ambiguous, nodesInScope, notFound, type PlacedNode, poolsInScope, tooManyToSearch } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { shardsOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
@@ -59,10 +59,8 @@ export async function getAllocation(
 ): Promise<GetAllocationResponse> {
   if (id === '') throw invalid("give an allocation's id");
   const matches: GetAllocationResponse[] = [];
-  for await (const node of currentNodes(
-    context,
-    await candidateNodes(context, await poolsInScope(context, caller, pool), id),
-  )) {
+  const { nodes, isCut } = await candidateNodes(context, await poolsInScope(context, caller, pool), id);
+  for await (const node of currentNodes(context, nodes)) {
     for (const holder of visibleAllocations(node, caller).filter(({ facts }) => facts.id.startsWith(id))) {
       const coverage = coverageOfNode(node.record, node.status, context.now());
       matches.push({ allocation: describeAllocation(node, holder, true), coverage });
@@ -76,22 +74,29 @@ export async function getAllocation(
       id,
       best.map(({ allocation }) => `${allocation!.id} on ${allocation!.node}`),
     );
-  if (!best[0]) throw notFound('running allocation', id);
+  if (!best[0]) throw (isCut ? tooManyToSearch : notFound)('running allocation', id);
   return best[0];
 }
 
-async function candidateNodes({ store }: Context, pools: PoolRecord[], prefix: string): Promise<PlacedNode[]> {
+async function candidateNodes(
+  { store }: Context,
+  pools: PoolRecord[],
+  prefix: string,
+): Promise<{ nodes: PlacedNode[]; isCut: boolean }> {
   const nodes: PlacedNode[] = [];
+  let isCut = false;
   for (const pool of pools) {
     const search = shardsOf(pool).map((shard) =>
       store.compacted.search(shard, 'running-index', prefix, 'prefix', MAX_CANDIDATES_PER_SHARD),
     );
-    const entries = (await Promise.all(search)).flat().filter(({ id }) => id.startsWith(prefix));
+    const byShard = await Promise.all(search);
+    isCut ||= byShard.some(({ length }) => length >= MAX_CANDIDATES_PER_SHARD);
+    const entries = byShard.flat().filter(({ id }) => id.startsWith(prefix));
     const records = await Promise.all(
       [...new Set(entries.map(({ node }) => node))].map((name) => store.directory.get(name)),
     );
     for (const record of records)
       if (record?.pool === pool.name && record.state !== 'retired') nodes.push({ record, pool });
   }
-  return nodes;
+  return { nodes, isCut };
 }

@@ -11,7 +11,7 @@ import type {
 import type { AllocationRecord } from '../../../proto/generated/poolstat/v1/jobs.js';
 import type { Context } from '../../core/context.js';
 import { type Caller, seesPool } from '../../core/permissions.js';
-import { ambiguous, checkTime, findNode, notFound, poolsInScope, rangeOf } from '../../core/scope.js';
+import { ambiguous, checkTime, findNode, notFound, poolsInScope, rangeOf, tooManyToSearch } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { UNMEASURED } from '../../model/buckets/metrics.js';
 import { NODE_ENTITY } from '../../model/history/block.js';
@@ -88,9 +88,8 @@ export async function getAllocationHistory(
   const { id } = request;
   if (id === '') throw invalid("give an allocation's id");
   const inScope = await poolsInScope(context, caller, request.pool);
-  const found = (await searchAllocations(context, caller, inScope, id, 'prefix')).filter(({ ledger }) =>
-    ledger.id.startsWith(id),
-  );
+  const { records, isCut } = await searchAllocations(context, caller, inScope, id, 'prefix');
+  const found = records.filter(({ ledger }) => ledger.id.startsWith(id));
   const exact = found.filter(({ ledger }) => ledger.id === id);
   const matches = exact.length > 0 ? exact : found;
   const distinct = new Set(matches.map(({ ledger }) => `${ledger.id} on ${ledger.node}`));
@@ -98,7 +97,7 @@ export async function getAllocationHistory(
   // A container or a unit can run more than once under one id: take the latest run that began by the range's end.
   const runs = matches.sort((a, b) => b.ledger.startMs - a.ledger.startMs);
   const run = runs.find(({ ledger }) => ledger.startMs <= (request.untilMs ?? Infinity)) ?? runs.at(-1);
-  if (!run) throw notFound('allocation', id);
+  if (!run) throw (isCut ? tooManyToSearch : notFound)('allocation', id);
 
   const { ledger } = run;
   const asked = rangeOf(

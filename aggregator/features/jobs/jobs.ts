@@ -14,7 +14,7 @@ import type { Series } from '../../../proto/generated/poolstat/v1/usage.js';
 import type { Context } from '../../core/context.js';
 import { compareText, latestFirst, pageOf } from '../../core/paging.js';
 import type { Caller } from '../../core/permissions.js';
-import { ambiguous, notFound, poolsInScope, rangeOf } from '../../core/scope.js';
+import { ambiguous, notFound, poolsInScope, rangeOf, tooManyToSearch } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { type AllocationLedger, meansOf, overallMean, type Track } from '../../model/ledger/allocation-ledger.js';
 import { addInto } from '../../model/tally.js';
@@ -158,13 +158,14 @@ async function findJob(
   caller: Caller,
   pools: PoolRecord[],
   { id, namespace }: GetJobRequest,
-  onCut: () => void,
-): Promise<RecordedAllocation[]> {
+): Promise<{ records: RecordedAllocation[]; notes: string[] }> {
   if (id === '') throw invalid("give a job's id or name");
-  const search = async (text: string, match: 'exact' | 'prefix'): Promise<RecordedAllocation[]> =>
-    (await searchAllocations(context, caller, pools, text, match, match === 'exact' ? onCut : undefined)).filter(
-      ({ ledger }) => !namespace || ledger.namespace === namespace,
-    );
+  const cut = { exact: false, prefix: false };
+  const search = async (text: string, match: 'exact' | 'prefix'): Promise<RecordedAllocation[]> => {
+    const { records, isCut } = await searchAllocations(context, caller, pools, text, match);
+    cut[match] ||= isCut;
+    return records.filter(({ ledger }) => !namespace || ledger.namespace === namespace);
+  };
   const exact = await search(id, 'exact');
   const byId = exact.filter(({ ledger }) => ledger.jobId === id || ledger.id === id);
   const matches = byId.length > 0 ? byId : exact.length > 0 ? exact : await search(id, 'prefix');
@@ -175,9 +176,9 @@ async function findJob(
     throw ambiguous('job', id, [...jobs.values()].map(name));
   }
   const [found] = jobs.values();
-  if (!found) throw notFound('job', id);
+  if (!found) throw (cut.exact || cut.prefix ? tooManyToSearch : notFound)('job', id);
   const all = jobIdOf(found.ledger) === id ? exact : await search(jobIdOf(found.ledger), 'exact');
-  return all
+  const records = all
     .filter((record) => jobKey(record) === jobKey(found))
     .sort(
       (a, b) =>
@@ -185,16 +186,19 @@ async function findJob(
         a.ledger.startMs - b.ledger.startMs ||
         compareText(a.ledger.id, b.ledger.id),
     );
+  const notes = [
+    ...(cut.exact ? ['too many allocations have this id or name to read them all, so some may be left out'] : []),
+    ...(cut.prefix ? ['too many ids and names begin with this to search them all, so another job may be meant'] : []),
+  ];
+  return { records, notes };
 }
 
 export async function getJob(context: Context, request: GetJobRequest, { caller }: Call): Promise<GetJobResponse> {
   const inScope = await poolsInScope(context, caller, request.pool);
-  let isCut = false;
-  const records = await findJob(context, caller, inScope, request, () => (isCut = true));
+  const { records, notes } = await findJob(context, caller, inScope, request);
   if (records.length === 0) throw notFound('job', request.id);
   const job = records.reduce((summary, record) => summary.add(record), new JobSummary()).toJob();
-  if (isCut)
-    job.totals!.notes.push('too many allocations have this id or name to read them all, so some may be left out');
+  job.totals!.notes.push(...notes);
   const pools = inScope.filter(({ name }) => name === job.pool);
   const ledgers = records.map(({ ledger }) => ledger);
   const faults = await eventsIn(context, caller, pools, { sinceMs: job.startMs, untilMs: Infinity }, (event) =>

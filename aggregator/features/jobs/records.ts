@@ -74,15 +74,21 @@ export async function* allocationsInShard(
   }
 }
 
-/** The allocations whose id, job id or job name is `text`, or starts with it. `onCut` is called if there may be more. */
+export interface Search {
+  records: RecordedAllocation[];
+  /** It stopped at its cap, so there may be more. */
+  isCut: boolean;
+}
+
+/** The allocations whose id, job id or job name is `text`, or starts with it. */
 export async function searchAllocations(
   context: Context,
   caller: Caller,
   pools: PoolRecord[],
   text: string,
   match: 'exact' | 'prefix',
-  onCut?: () => void,
-): Promise<RecordedAllocation[]> {
+): Promise<Search> {
+  let isCut = false;
   const { compacted } = context.store;
   const limit = MAX_MATCHES_PER_SHARD[match];
   const matches = ({ id, jobId, jobName }: AllocationLedger): boolean =>
@@ -92,7 +98,7 @@ export async function searchAllocations(
     const found = await unsettled(context, shard, [...new Set(running.map(({ node }) => node))]);
     const byIdentity = new Map(found.map((record) => [identity(record.ledger), record]));
     const finished = await compacted.search(shard, 'finished-index', text, match, limit);
-    if (Math.max(running.length, finished.length) >= limit) onCut?.();
+    isCut ||= Math.max(running.length, finished.length) >= limit;
     for (const endMs of new Set(finished.map((entry) => entry.endMs))) {
       for await (const ledgers of compacted.finished(shard, endMs, endMs)) {
         for (const ledger of ledgers) byIdentity.set(identity(ledger), { pool: shard.pool, state: 'finished', ledger });
@@ -100,7 +106,8 @@ export async function searchAllocations(
     }
     return [...byIdentity.values()].filter(({ ledger }) => matches(ledger) && seesNamespace(caller, ledger.namespace));
   };
-  return (await Promise.all(pools.flatMap(shardsOf).map(inShard))).flat();
+  const records = (await Promise.all(pools.flatMap(shardsOf).map(inShard))).flat();
+  return { records, isCut };
 }
 
 /** Of work whose nodes fell silent, nobody knows how long it ran. */

@@ -81,6 +81,7 @@ export async function getSchedulerSummary(
     schedulers: schedulers.map((record) => stateOf(record, nowMs)),
     queues: live.flatMap(queuesOf).filter(isAsked),
     queuesLeftOut: sumKnown(live.map((one) => one.queuesLeftOut)),
+    latenciesLeftOut: sumKnown(live.map((one) => one.latenciesLeftOut)),
     retriedJobs: await explain(context, pool, retried.slice(0, MOST_RETRIED)),
     coverage: markSimulated(coverage!, schedulers),
   };

@@ -71,6 +71,9 @@ async function summaryView(context: Context<typeof flags>): Promise<View> {
     notes: [
       ...troubleNotes(summary.schedulers, zone),
       ...(summary.queuesLeftOut ? [`Too many queues: the last ${summary.queuesLeftOut} by name are not listed.`] : []),
+      ...(summary.latenciesLeftOut
+        ? [`Too many phases: the latencies of ${summary.latenciesLeftOut} are not kept.`]
+        : []),
       ...partial.map(
         ([label, latency]) =>
           `The percentiles of "${label}" leave out ${latency!.countLeftOut} observations in other buckets; narrow the range, or give --scheduler.`,

@@ -180,3 +180,16 @@ test('queues that do not fit are counted', async () => {
   const record = await scheduler()({ a: undefined }, { queues });
   expect([record.queues.length, record.queuesLeftOut]).toEqual([500, 3]);
 });
+
+test('latencies that do not fit are counted', () => {
+  const phase = (at: number) => ({ measure: 'phase', phase: `p${at}`, boundsSeconds: [], counts: [1], sumSeconds: 1 });
+  const progress = { work: 1, latencies: Array.from({ length: 203 }, (_, at) => phase(at)) };
+  const part = {
+    source: { listsObjects: false, isScheduler: true },
+    state: { status: 'ok' },
+    observation: {},
+    progress,
+  };
+  const record = mergeParts([part], 'volcano', '');
+  expect([record.latencies.length, record.latenciesLeftOut]).toEqual([200, 3]);
+});

@@ -121,8 +121,7 @@ function mergeLatencies(parts: Part[], kind: SchedulerKind | undefined): Latency
       }));
     })
     .filter(({ measure, counts }) => measure !== 'phase' || sumOf(counts) > 0)
-    .sort((a, b) => Number(a.measure === 'phase') - Number(b.measure === 'phase'))
-    .slice(0, limits.MAX_LATENCIES);
+    .sort((a, b) => Number(a.measure === 'phase') - Number(b.measure === 'phase'));
 }
 
 function waitingJobsOf(trusted: Answered[]): WaitingJob[] {
@@ -147,6 +146,7 @@ export function mergeParts(parts: Part[], kind: SchedulerKind | undefined, forme
   ];
   const observations = trusted.map(({ observation }) => observation);
   const queues = mergeQueues(observations);
+  const latencies = mergeLatencies(parts, kind);
   const waiting = waitingJobsOf(trusted).toSorted((a, b) => (a.submittedMs ?? 0) - (b.submittedMs ?? 0));
   return {
     ...SchedulerRecord.create({ kind }),
@@ -158,8 +158,9 @@ export function mergeParts(parts: Part[], kind: SchedulerKind | undefined, forme
     jobsScheduled: sumIncreases(counting(parts, kind, 'job').map(({ progress }) => progress?.jobs)),
     backlog: mergeBacklogs(observations.map(({ backlog }) => backlog)),
     queues: queues.slice(0, limits.MAX_QUEUES),
-    queuesLeftOut: queues.length > limits.MAX_QUEUES ? queues.length - limits.MAX_QUEUES : undefined,
-    latencies: mergeLatencies(parts, kind),
+    queuesLeftOut: Math.max(0, queues.length - limits.MAX_QUEUES) || undefined,
+    latencies: latencies.slice(0, limits.MAX_LATENCIES),
+    latenciesLeftOut: Math.max(0, latencies.length - limits.MAX_LATENCIES) || undefined,
     waitingJobs: waiting.slice(0, limits.MAX_WAITING_JOBS).map(limits.clipJob),
     waitingJobsLeftOut: Math.max(0, waiting.length - limits.MAX_WAITING_JOBS),
     sources: parts.map(({ state }) => state),
