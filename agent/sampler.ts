@@ -23,8 +23,8 @@ import { TimedSource } from './timed-source.js';
 
 /** After this, sampling begins without what a source is still finding out. */
 const START_WAIT_MS = 5 * SECOND_MS;
-/** A one-off command has no later sample, so it waits for as long as the device tools can take. */
-const ONE_OFF_DEVICES_WAIT_MS = 10 * MINUTE_MS;
+/** A slow tool does not delay the first report. A one-off command has no later sample, so it waits for the tools. */
+const DEVICES_START_WAIT_MS = { daemon: SECOND_MS, oneOff: 10 * MINUTE_MS };
 const READ_DEADLINE_MS = 5 * SECOND_MS;
 
 export interface Sources {
@@ -70,7 +70,7 @@ export class Sampler {
     await Promise.all([
       this.host.start(START_WAIT_MS),
       this.allocations.start(START_WAIT_MS),
-      this.devices.start(this.context.dataDir === undefined ? ONE_OFF_DEVICES_WAIT_MS : START_WAIT_MS),
+      this.devices.start(DEVICES_START_WAIT_MS[this.context.dataDir === undefined ? 'oneOff' : 'daemon']),
     ]);
   }
 

@@ -1,6 +1,5 @@
 import { messageOf } from '../../common/errors.js';
-import { formatDuration, SECOND_MS } from '../../common/units.js';
-import { settlesWithin } from '../../common/wait.js';
+import { formatDuration } from '../../common/units.js';
 import type { DeviceFacts, DeviceSample, Fault, Problem } from '../../proto/generated/poolstat/v1/report.js';
 import { findHostRoot } from '../host/kernel-files.js';
 import type { DeviceSource, LocateProcess, SourceContext } from '../source.js';
@@ -15,9 +14,6 @@ import { type DeviceState, StateFile } from './state-file.js';
 import { rest } from './timing.js';
 import { UserNames } from './user-names.js';
 import { type VendorTool, vendorTools } from './vendors.js';
-
-/** How long the daemon's start waits for the tools. After that the host is sampled without them. */
-const START_WAIT_MS = SECOND_MS;
 
 const NOTHING_KNOWN: Observation = { devices: [], problems: [], settled: false, complete: false };
 const PAUSED = 'polling is paused by an operator';
@@ -50,6 +46,7 @@ class Devices implements DeviceSource {
   private polling: AbortController | undefined;
   private closeControl: (() => void) | undefined;
   private stopped = false;
+  private wasRead = false;
   private warnedOfKernelLog = false;
 
   constructor(
@@ -74,25 +71,25 @@ class Devices implements DeviceSource {
   async start(): Promise<void> {
     const { dataDir, log } = this.context;
     const firstRound = this.state.pausedUntilMs === undefined ? this.startPolling() : Promise.resolve();
-    if (dataDir === undefined) await firstRound;
-    else {
+    if (dataDir !== undefined) {
       try {
         this.closeControl = await serveControl(dataDir, (request) => this.control(request));
         if (this.stopped) this.closeControl();
       } catch (error) {
         log.warn('poolstat-agent devices cannot reach this agent', { reason: messageOf(error) });
       }
-      await settlesWithin(firstRound, START_WAIT_MS);
     }
-    // The allocations are read before the devices, and need to know them.
-    for (const vendor of this.vendors) vendor.roster.update(observe(vendor), vendor.kernel.cards);
+    await firstRound;
   }
 
   facts(): DeviceFacts[] {
+    // The allocations are read before the devices, and need to know them from the first sample on.
+    if (!this.wasRead) for (const vendor of this.vendors) vendor.roster.update(observe(vendor), vendor.kernel.cards);
     return this.vendors.flatMap(({ roster }) => roster.state.devices.map(({ facts }) => facts));
   }
 
   read(locate: LocateProcess): Promise<Reading> {
+    this.wasRead = true;
     if (Date.now() >= (this.state.pausedUntilMs ?? Infinity)) this.resume();
     const paused = this.state.pausedUntilMs !== undefined;
     const reading: Reading = {
