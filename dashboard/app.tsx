@@ -147,7 +147,7 @@ function Frame({ user }: { user: Session }): JSX.Element {
             <Icon name="refresh" />
           </button>
         </div>
-        <Account user={user} />
+        <SessionButtons user={user} />
       </header>
       <OutageBanner />
       <main ref={main} tabIndex={-1}>
@@ -157,10 +157,10 @@ function Frame({ user }: { user: Session }): JSX.Element {
   );
 }
 
-function Account({ user: { keyId, roles } }: { user: Session }): JSX.Element {
+function SessionButtons({ user: { keyId, roles } }: { user: Session }): JSX.Element {
   const themeLabel = `Use the ${useCell(theme) === 'dark' ? 'light' : 'dark'} theme`;
   return (
-    <div class="tools account">
+    <div class="tools session-buttons">
       <button type="button" class="square quiet" aria-label={themeLabel} title={themeLabel} onClick={toggleTheme}>
         <Icon name="theme" />
       </button>

@@ -9,7 +9,7 @@ import type {
 import { findHostRoot, isKernelFilesystem, KernelFiles } from '../host/kernel-files.js';
 import { ALLOCATIONS_UNKNOWN } from '../node-faults.js';
 import type { AllocationSource, ProcessPlace, SourceContext } from '../source.js';
-import { accountFinder } from './accounts.js';
+import { userFinder } from './unix-users.js';
 import { type Cgroup, Cgroups } from './cgroups.js';
 import { allocationId, boundedText, buildFacts, knownResources, MAX_ALLOCATIONS } from './facts.js';
 import { type Group, groupCgroups, type Grouping, placeKey } from './grouping.js';
@@ -61,7 +61,7 @@ export class AllocationTracker implements AllocationSource {
       settings,
       environment,
       hasFolder: (pattern) => this.cgroups.tree.hasFolder(pattern),
-      findAccount: accountFinder(hostRoot),
+      findUser: userFinder(hostRoot),
       devices: () => this.devices,
       signal: this.stopping.signal,
     };

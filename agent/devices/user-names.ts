@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { MINUTE_MS, SECOND_MS } from '../../common/units.js';
 import { hostPath } from '../allocations/host-files.js';
-import { accountInPasswd } from '../host/passwd.js';
+import { userInPasswd } from '../host/passwd.js';
 import { Tool } from './tool.js';
 
 const REMEMBER_MS = 10 * MINUTE_MS;
@@ -21,7 +21,7 @@ export class UserNames {
     const known = this.names.get(uid);
     if (known && performance.now() - known.atMs < REMEMBER_MS) return known.name;
     if (this.names.size >= MAX_USERS) this.names.clear();
-    const local = accountInPasswd(readPasswd(this.hostRoot), uid)?.name;
+    const local = userInPasswd(readPasswd(this.hostRoot), uid)?.name;
     const entry = { name: local ?? known?.name ?? String(uid), atMs: performance.now() };
     this.names.set(uid, entry);
     // A container's own users are not the host's.
@@ -29,7 +29,7 @@ export class UserNames {
       this.lookups = this.lookups.then(async () => {
         const call = { timeoutMs: 5 * SECOND_MS, signal: this.stopping.signal };
         const { output } = await this.getent.run(['passwd', String(uid)], call);
-        entry.name = accountInPasswd(output, uid)?.name ?? entry.name;
+        entry.name = userInPasswd(output, uid)?.name ?? entry.name;
       });
     }
     return entry.name;

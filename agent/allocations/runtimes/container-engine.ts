@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { getJson } from '../../../common/clients/http-json.js';
 import { errnoOf, messageOf } from '../../../common/errors.js';
 import { MIB, SECOND_MS } from '../../../common/units.js';
-import { uidOfPath } from '../accounts.js';
+import { uidOfPath } from '../unix-users.js';
 import { grantOf, type Inspection, withWholeUuid } from './container-devices.js';
 import { describeEachOnce, type Outcome } from './describe-each.js';
 import { readToolkit, type Toolkit, USUAL_TOOLKIT } from './nvidia-toolkit.js';
@@ -73,19 +73,19 @@ export function connectEngine(host: RuntimeHost, engine: Engine): Connection {
 
   async function describe({ id, cgroups }: Found, sofar: (description: Description) => void): Promise<Outcome> {
     const uid = uidOfPath(cgroups[0]!.folder.path);
-    const account = uid === undefined ? undefined : await host.findAccount(uid);
+    const user = uid === undefined ? undefined : await host.findUser(uid);
     const ways = [
-      async () => (account && !account.home ? undefined : engine.readFiles(host, id, account?.home)),
+      async () => (user && !user.home ? undefined : engine.readFiles(host, id, user?.home)),
       () => askSocket(id, uid),
     ];
-    const unnamed = { user: account?.name };
-    if (account) sofar(unnamed);
+    const unnamed = { user: user?.name };
+    if (user) sofar(unnamed);
     let failure: string | undefined;
     for (const way of engine.prefers === 'files' ? ways : ways.reverse()) {
       try {
         const inspection = await way();
         if (!inspection) continue;
-        const description = describeContainer(inspection, account?.name, await readToolkit(host.hostRoot));
+        const description = describeContainer(inspection, user?.name, await readToolkit(host.hostRoot));
         if (!inspection.lacksLabels) return { description };
         const message = failure ?? "its socket is not there, so containers' labels are unknown";
         const trouble = { message, remedy: engine.remedy, advisory: failure === undefined };

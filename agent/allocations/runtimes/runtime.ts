@@ -1,5 +1,5 @@
 import type { DeviceFacts, Resources, SchedulingFacts } from '../../../proto/generated/poolstat/v1/report.js';
-import type { FindAccount } from '../accounts.js';
+import type { FindUser } from '../unix-users.js';
 import type { Cgroup } from '../cgroups.js';
 import type { DeviceClaim } from '../device-claims.js';
 import type { MatchSegment, Place, RuntimeName } from '../place.js';
@@ -29,7 +29,7 @@ export interface RuntimeHost {
   environment: NodeJS.ProcessEnv;
   /** Whether a cgroup near the top of the tree has such a name. */
   hasFolder(pattern: RegExp): boolean;
-  findAccount: FindAccount;
+  findUser: FindUser;
   /** As of the latest sample. Allocations are described again when they change. */
   devices(): readonly DeviceFacts[];
   signal: AbortSignal;

@@ -1,4 +1,4 @@
-import { uidOfPath } from '../accounts.js';
+import { uidOfPath } from '../unix-users.js';
 import type { MatchSegment } from '../place.js';
 import { describeEachOnce } from './describe-each.js';
 import { reservedByLimits, type Runtime } from './runtime.js';
@@ -23,7 +23,7 @@ export const systemd: Runtime = {
       const { path } = cgroups[0]!.folder;
       const login = /\/user-(\d+)\.slice(\/|$)/.exec(path)?.[1];
       const uid = login === undefined ? uidOfPath(path) : Number(login);
-      const user = uid === undefined ? undefined : (await host.findAccount(uid)).name;
+      const user = uid === undefined ? undefined : (await host.findUser(uid)).name;
       // The instances of a template are one job.
       const job = name.replace(/@.*(?=\.\w+$)/, '@');
       return { description: { name, jobId: job, jobName: job, user } };

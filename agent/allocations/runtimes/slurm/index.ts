@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { runCommand } from '../../../../common/clients/command.js';
 import { errnoOf, messageOf } from '../../../../common/errors.js';
 import { MIB, SECOND_MS } from '../../../../common/units.js';
-import { uidOfPath } from '../../accounts.js';
+import { uidOfPath } from '../../unix-users.js';
 import { hostPath, readHostFile, readVariables } from '../../host-files.js';
 import { isUsersOwn, type MatchSegment } from '../../place.js';
 import { describeEachOnce, type Outcome } from '../describe-each.js';
@@ -65,7 +65,7 @@ async function describeLocally(host: RuntimeHost, { id, cgroups }: Found): Promi
     if (uid !== undefined && jobId !== undefined && variables.size > 0) break;
   }
   const claimed = describeByVariables(variables);
-  const user = uid === undefined ? claimed.user : (await host.findAccount(uid)).name;
+  const user = uid === undefined ? claimed.user : (await host.findUser(uid)).name;
   return { ...claimed, id: jobId, jobId: claimed.jobId ?? jobId, user };
 }
 

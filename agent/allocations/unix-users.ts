@@ -1,9 +1,9 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { type Account, accountInPasswd } from '../host/passwd.js';
+import { type UnixUser, userInPasswd } from '../host/passwd.js';
 import { hostPath, readHostFile } from './host-files.js';
 
-export type FindAccount = (uid: number) => Promise<Account>;
+export type FindUser = (uid: number) => Promise<UnixUser>;
 
 const GETENT_DEADLINE_MS = 2000;
 
@@ -14,14 +14,14 @@ export function uidOfPath(path: string): number | undefined {
 }
 
 /** Looks in the host's passwd file, then its directory service. A user known to neither is named by number. */
-export function accountFinder(hostRoot: string): FindAccount {
+export function userFinder(hostRoot: string): FindUser {
   return async (uid) => {
-    let account = accountInPasswd(await readHostFile(hostPath(hostRoot, 'etc/passwd')).catch(() => undefined), uid);
-    if (!account && hostRoot === '/') {
+    let user = userInPasswd(await readHostFile(hostPath(hostRoot, 'etc/passwd')).catch(() => undefined), uid);
+    if (!user && hostRoot === '/') {
       const options = { timeout: GETENT_DEADLINE_MS, killSignal: 'SIGKILL' } as const;
       const answer = await promisify(execFile)('getent', ['passwd', String(uid)], options).catch(() => undefined);
-      account = accountInPasswd(answer?.stdout, uid);
+      user = userInPasswd(answer?.stdout, uid);
     }
-    return account ?? { name: uid === 0 ? 'root' : String(uid), home: undefined };
+    return user ?? { name: uid === 0 ? 'root' : String(uid), home: undefined };
   };
 }
