@@ -106,6 +106,36 @@ describe('nvidia-smi', () => {
     expect(nvidia('index, temperature.gpu\n0, 40\nXid, 13\n,\n0, 41\n')).toMatchObject([{ temperatureCelsius: 41 }]);
   });
 
+  test.each([
+    ['index, gpu_util, mem_used\n0, 55, 1000\n', 'gpu_util, mem_used'],
+    ['Index, Utilization.GPU [%], temperature.gpu\n3, 55, 40\n', 'Index, Utilization.GPU [%]'],
+    ['gpu, name, gpu.utilization\n3, T4, 55\n', 'gpu, gpu.utilization'],
+    ['index, memory.used [GiB], power.draw [mW]\n0, 12, 70000\n', 'memory.used [GiB], power.draw [mW]'],
+    ['gpu_uuid, pid, used_gpu_memory [GiB]\nGPU-a, 7, 12\n', 'used_gpu_memory [GiB]'],
+  ])('reworded columns are named, and not read: %j', (csv, named) => {
+    const { devices, problems } = parseNvidiaSmi(csv);
+    expect(problems).toEqual([`columns that nvidia-smi does not name this way were left out: ${named}`]);
+    expect(devices).toHaveLength(1);
+    const { utilizationPercent, memoryUsedBytes, powerWatts, processes } = devices[0].sample;
+    expect(utilizationPercent ?? memoryUsedBytes ?? powerWatts ?? processes[0]?.memoryBytes).toBeUndefined();
+  });
+
+  test.each([
+    ['index, temperature.gpu\n0.0, 40\n1.0, 41\n', '2 rows', '0.0, 40'],
+    ['index, power.draw [W]\n0, 70.12 W\n1, 70,12 W\n', '1 row', '1, 70,12 W'],
+    ['gpu_uuid, pid\nGPU-a, 4242.0\n', '1 row', 'GPU-a, 4242.0'],
+  ])('rows that were rewritten are counted: %j', (csv, count, example) => {
+    expect(parseNvidiaSmi(csv).problems).toEqual([
+      `left out ${count} that nvidia-smi would not write, such as: ${example}`,
+    ]);
+  });
+
+  test("the tool's other columns, and a prompt between two runs, are no problem", () => {
+    const run = 'hostname, index, memory.free [MiB], pstate, power.draw [W]\nn1, 0, 5 MiB, P0, 70.12 W\n';
+    const prompt = 'n1$ nvidia-smi --query-gpu=hostname,index,memory.free,pstate,power.draw --format=csv\n';
+    expect(parseNvidiaSmi(prompt + run + prompt + run).problems).toEqual([]);
+  });
+
   test('cards that share a UUID stay two cards', () => {
     expect(nvidia('index, uuid\n0, GPU-a\n1, GPU-a\n').map(({ id }) => id)).toEqual(['GPU-a', 'GPU-a#2']);
   });

@@ -8,7 +8,7 @@ const TELLING_FIELDS =
   /^(timestamp|index|uuid|name|pid|driver_version|(pci|memory|utilization|temperature|power)\..+)$/;
 
 /** The fields that a header line names, or undefined for any other line. */
-function parseHeader(line: string): string[] | undefined {
+export function parseHeader(line: string): string[] | undefined {
   const fields = line.split(',').map((cell) => canonicalField(cell.replace(/\[[^\]]*\]\s*$/, '').trim()));
   const named = fields.every((field) => /^[a-z][\w./-]*$/i.test(field));
   return named && fields.some((field) => TELLING_FIELDS.test(field)) ? fields : undefined;

@@ -52,6 +52,10 @@ export function canonicalField(name: string): string {
   return ALIASES.get(name) ?? name.replace('clocks_throttle_reasons', 'clocks_event_reasons');
 }
 
+export function isWantedField(field: string): boolean {
+  return WANTED_FIELDS.has(field);
+}
+
 /** The fields in `--help-query-gpu`, each with its aliases. Some lines of prose start with a quote too. */
 export function parseFieldHelp(text: string): string[][] {
   return text

@@ -1,11 +1,11 @@
 import { describeFailure, type Parsed, withUniqueIds } from '../device.js';
 import { firstLine, pciAddress } from '../values.js';
-import { gpusWithProcesses, latestGpus, parseCsv } from './csv.js';
 import { parseFailure, parseInforomWarnings } from './failures.js';
 import { type FullQuery, parseTextQuery, parseXmlQuery } from './full-query.js';
 import { type Gpu, toDevice } from './gpu.js';
 import { parseList } from './list.js';
 import { parsePmon, processesByIndex } from './pmon.js';
+import { parseSavedCsv } from './saved-csv.js';
 
 /** Reads any saved output of nvidia-smi that the agent knows, telling its form from its content. */
 export function parseNvidiaSmi(text: string): Parsed {
@@ -17,7 +17,7 @@ export function parseNvidiaSmi(text: string): Parsed {
     ...gpu,
     inforomCorrupted: corrupted.includes(pciAddress(gpu.cells.get('pci.bus_id')) ?? ''),
   }));
-  const problems = unreachable.map(describeUnreachable);
+  const problems = [...unreachable.map(describeUnreachable), ...(query?.problems ?? [])];
   const failure = gpus.length === 0 ? parseFailure(text) : undefined;
   if (failure) problems.push(describeFailure(failure));
   else if (query?.cut) problems.push('the output seems to be cut short, so its last values were left out');
@@ -34,7 +34,7 @@ export function describeUnreachable(gpu: Gpu): string {
   return `cannot open GPU ${facts.pciBusId || facts.index}: ${faults[0]?.message}`;
 }
 
-function parseQuery(text: string): FullQuery | undefined {
+function parseQuery(text: string): (FullQuery & { problems?: string[] }) | undefined {
   if (/<nvidia_smi_log\b|<gpu id=/.test(text)) return parseXmlQuery(text);
   if (/^\s*GPU [\da-f]{4,8}:[\da-f:.]+\s*$/im.test(text)) return parseTextQuery(text);
   const pmon = [...processesByIndex(parsePmon(text))];
@@ -42,7 +42,5 @@ function parseQuery(text: string): FullQuery | undefined {
     const gpus = pmon.map(([index, processes]) => ({ cells: new Map([['index', String(index)]]), processes }));
     return { gpus, cut: false };
   }
-  const table = parseCsv(text.replace(/^(Unable to determine|WARNING:|No devices).*$/gm, ''));
-  if (table.fields.length === 0) return undefined;
-  return { gpus: table.fields.includes('pid') ? gpusWithProcesses(table) : latestGpus(table), cut: table.cut };
+  return parseSavedCsv(text);
 }
