@@ -46,7 +46,7 @@ function launcher(entryPoint: string): string {
 bin=$(dirname "$(readlink -f "$0")")
 node=$bin/node
 [ -x "$node" ] || node=$(command -v node) || {
-  echo "\${0##*/}: Node.js 20 or later is needed; install it, or use a release that was made with --node" >&2
+  echo "\${0##*/}: Node.js 20.19 or later is needed; install it, or use a release that was made with --node" >&2
   exit 1
 }
 exec "$node" "$bin/../${entryPoint}" "$@"
