@@ -10,6 +10,8 @@ export interface DeviceClaim {
   shareOfHost?: number;
   /** The claim is as large as its part of the memory or its `share`, whichever is larger. */
   memoryBytes?: number;
+  /** A part of the memory below which `memoryBytes` is not believed. */
+  leastMemoryShare?: number;
   /** How many allocations have this one grant between them, in even parts. */
   sharedBy?: number;
   /** The claim is on one of the device's slices with this profile, such as "1g.10gb", or one that begins so. */
@@ -61,8 +63,10 @@ function stakeIn(target: Target, claim: DeviceClaim, devices: readonly DeviceFac
   const peers = devices.filter(({ vendor }) => vendor === target.device.vendor);
   const share = shareOfHost === undefined ? claim.share : shareOfHost * peers.length;
   const totalBytes = (target.slice ?? target.device).memoryTotalBytes;
-  if (memoryBytes && totalBytes)
-    return { ...terms, compute: size * (share ?? 0), memory: (size * memoryBytes) / totalBytes };
+  if (memoryBytes && totalBytes) {
+    const memory = Math.max((size * memoryBytes) / totalBytes, size * (claim.leastMemoryShare ?? 0));
+    return { ...terms, compute: size * (share ?? 0), memory };
+  }
   const compute = size * (share ?? 1);
   if (!memoryBytes) return { ...terms, compute, memory: compute };
   const unsized = 'the grant is an amount of memory, and the size of the device is unknown';

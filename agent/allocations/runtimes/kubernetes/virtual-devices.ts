@@ -49,15 +49,24 @@ function atLeastRequested(
   portions: DeviceClaim[],
   { container }: StagedGrant,
   { details }: PodDevices,
-  resources: { memory: string; cores: string },
+  resources: VgpuAnnotation['resources'],
 ): DeviceClaim[] {
   const requests = details?.containers.find(({ name }) => name === container)?.requests ?? {};
   const least = portionOf('', parseQuantity(requests[resources.memory]), parseQuantity(requests[resources.cores]));
+  // An amount of memory outranks a percentage.
+  const percent = least.memoryBytes ? 0 : parseQuantity(requests[`${resources.memory}-percentage`]);
+  const leastMemoryShare = (percent ?? 0) / 100;
   return portions.map((portion) => {
     const memoryBytes = Math.max(portion.memoryBytes ?? 0, least.memoryBytes ?? 0) || undefined;
     const share = Math.max(portion.share ?? 0, Math.min(1, least.share ?? 0)) || undefined;
-    if (memoryBytes === portion.memoryBytes && share === portion.share) return portion;
-    return { ...portion, memoryBytes, share, shareGuess: 'its annotation names less than it requested' };
+    if (memoryBytes === portion.memoryBytes && share === portion.share) return { ...portion, leastMemoryShare };
+    return {
+      ...portion,
+      leastMemoryShare,
+      memoryBytes,
+      share,
+      shareGuess: 'its annotation names less than it requested',
+    };
   });
 }
 

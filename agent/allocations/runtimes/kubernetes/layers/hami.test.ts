@@ -216,3 +216,13 @@ test('a pod that empties its annotation keeps what it requested, as a guess of t
   await expectHeld({ pod: '0.5 of 0?' });
   expect((await read()).of('pod').devices).toMatchObject([{ shareIsGuessed: true }]);
 });
+
+test('an annotation cannot go below the percentage of memory that was requested', async () => {
+  const node = new FixtureNode([fixtureCard(0)]);
+  node.addPod('pod', {
+    given: { [GPU]: [`${gpuId(0)}-3`] },
+    requests: { 'nvidia.com/gpumem-percentage': '80' },
+    annotations: { [KEY]: `${gpuId(0)},NVIDIA,1,0:;` },
+  });
+  await (await node.watch()).expectHeld({ pod: '0.8 of 0' });
+});
