@@ -2,7 +2,7 @@ import { invalid, quote } from '../errors.js';
 import { DAY_MS, MINUTE_MS } from '../units.js';
 
 export interface Zone {
-  /** Its IANA name. */
+  /** Its IANA name, or its offset from UTC if it has none. */
   name(): string;
   /** How far its clocks are ahead of UTC at a moment. */
   offsetMs(atMs: number): number;
@@ -11,14 +11,20 @@ export interface Zone {
 /** The names of three letters that mean one zone. Intl takes others too: CST as Chicago, BST as Dhaka. */
 const SHORT_NAMES = /^(UTC|UCT|GMT|CET|EET|MET|WET|PRC|ROC|ROK)$/i;
 
+/** Node 20's Intl takes no offset for a zone. The ledger is kept by the quarter of an hour. */
+const OFFSET = /^[+-](0\d|1[0-4]):(00|15|30|45)$/;
+
 /** A system set to one of these has no summer time, which a person who types one may not mean. */
 const FIXED_ZONES: Record<string, string> = { EST: 'Etc/GMT+5', MST: 'Etc/GMT+7', HST: 'Etc/GMT+10' };
 
 /** It uses Intl only for the name, since loading Intl's data slows the start. */
 export const LOCAL_ZONE: Zone = {
   name() {
-    const name = Intl.DateTimeFormat().resolvedOptions().timeZone ?? 'UTC';
-    return FIXED_ZONES[name] ?? name;
+    const name = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    if (name && name !== 'Etc/Unknown') return FIXED_ZONES[name] ?? name;
+    // Given TZ=CST-8 or a path, Node knows no name and keeps one offset all year.
+    const offsetMs = LOCAL_ZONE.offsetMs(Date.now());
+    return offsetMs === 0 ? 'UTC' : formatOffset(offsetMs);
   },
   offsetMs: (atMs) => -new Date(atMs).getTimezoneOffset() * MINUTE_MS,
 };
@@ -27,6 +33,7 @@ export function namedZone(text: string): Zone {
   const timeZone = text.trim();
   // The usual default needs none of Intl's data.
   if (timeZone === 'UTC') return { name: () => timeZone, offsetMs: () => 0 };
+  if (OFFSET.test(timeZone)) return { name: () => timeZone, offsetMs: () => parseOffsetMs(timeZone) };
   if (/^[A-Z]{3}$/i.test(timeZone) && !SHORT_NAMES.test(timeZone)) {
     throw invalid(`${quote(text)} is an abbreviation, and zones share those; use a name such as Asia/Shanghai`);
   }

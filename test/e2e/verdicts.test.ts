@@ -160,6 +160,9 @@ test('the API and the CLI take the same time zones', async () => {
   // CET is a zone's own name, and some hosts are set to it.
   const onHost = await runProgram('cli', ['usage', '--by', 'day', '--address', lab.grpc], { env: { TZ: 'CET' } });
   expect(onHost.stdout).toMatch(/^2026-03-01 /m);
+  // A zone that is set by its offset has no name, and its days are still not those of UTC.
+  const byOffset = await runProgram('cli', ['usage', '--by', 'day', '--address', lab.grpc], { env: { TZ: 'CST6' } });
+  expect(byOffset.stdout).toMatch(/^2026-02-28 [^]*, -06:00\.$/m);
 });
 
 test('the waste of idle holders is summed, and its cost over those that have a price', async () => {
