@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { roundedTo } from '../../../common/formats/quantities.js';
 import { nodesOf } from '../../core/scope.js';
 import { budgetOf, promisedBy } from '../../features/groups/budget.js';
 import { type Definition, FIELDS, sameName } from '../../features/groups/definition.js';
@@ -43,7 +44,7 @@ export async function describeResourceDetail(call: ActionCall): Promise<object> 
     definitions.map((definition) => budgetOf(definition, context.settings.gpuPlanTimeZone, context.now())),
   );
   const lessAcu = (taken: number): string | undefined =>
-    acu === undefined ? acu : `${Number(Math.max(0, acu - taken).toFixed(2))}ACU`;
+    acu === undefined ? acu : `${roundedTo(Math.max(0, acu - taken), 2)}ACU`;
   const groups = definitions.map(withDefaults).map((group) => ({
     PoolId: createHash('sha256').update(`${pool.name} ${group.GroupName}`).digest().readUInt32BE() >>> 1,
     PoolName: group.GroupName,

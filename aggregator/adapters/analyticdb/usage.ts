@@ -1,3 +1,4 @@
+import { roundedTo } from '../../../common/formats/quantities.js';
 import { floorTo, SECOND_MS } from '../../../common/units.js';
 import type { Series } from '../../../proto/generated/poolstat/v1/usage.js';
 import type { Range } from '../../core/scope.js';
@@ -30,7 +31,7 @@ function valuesOf({ points }: Series, { sinceMs, untilMs }: Range, stepMs: numbe
   const steps = Array.from({ length: Math.ceil((untilMs - firstMs) / stepMs) }, (): number[] => []);
   for (const { timeMs, mean } of points) steps[Math.floor((timeMs - firstMs) / stepMs)]?.push(mean);
   return steps.map((means) =>
-    means.length === 0 ? NO_DATA : `${Number((means.reduce((a, b) => a + b) / means.length).toFixed(3))}`,
+    means.length === 0 ? NO_DATA : roundedTo(means.reduce((a, b) => a + b) / means.length, 3),
   );
 }
 

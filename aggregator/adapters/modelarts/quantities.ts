@@ -1,3 +1,4 @@
+import { roundedTo } from '../../../common/formats/quantities.js';
 import { KIB } from '../../../common/units.js';
 import { isVendor, type Vendor } from '../../../common/vendors.js';
 import type { DeviceFacts, Resources } from '../../../proto/generated/poolstat/v1/report.js';
@@ -12,7 +13,7 @@ export class DeviceAmounts {
   }
 
   toStrings(): Record<string, string> {
-    return Object.fromEntries([...this.amounts].map(([key, amount]) => [key, `${Number(amount.toFixed(3))}`]));
+    return Object.fromEntries([...this.amounts].map(([key, amount]) => [key, roundedTo(amount, 3)]));
   }
 }
 

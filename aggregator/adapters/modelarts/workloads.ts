@@ -1,4 +1,5 @@
 import type { FastifyRequest } from 'fastify';
+import { roundedTo } from '../../../common/formats/quantities.js';
 import { addKnown, GIB, SECOND_MS } from '../../../common/units.js';
 import type { Context } from '../../core/context.js';
 import { compareText, MAX_PAGE_SIZE } from '../../core/paging.js';
@@ -95,8 +96,8 @@ function toRunning(parts: { node: CurrentNode; holder: Holder }[], nowMs: number
     flavor: flavorOf(node.attribution),
     status: parts.every((part) => part.node.status === 'ready') ? 'Running' : 'Abnormal',
     resourceRequirement: {
-      ...(cores !== undefined && { cpu: `${Number(cores.toFixed(3))} Cores` }),
-      ...(memoryBytes !== undefined && { memory: `${Number((memoryBytes / GIB).toFixed(2))} GiB` }),
+      ...(cores !== undefined && { cpu: `${roundedTo(cores, 3)} Cores` }),
+      ...(memoryBytes !== undefined && { memory: `${roundedTo(memoryBytes / GIB, 2)} GiB` }),
       ...devices.toStrings(),
     },
     createTime: startMs === Infinity ? UNKNOWN : startMs,

@@ -1,4 +1,5 @@
 /** Checks between fields and between groups. Only a loop or a repeated name is an error, so that any real response imports. */
+import { roundedTo } from '../../../common/formats/quantities.js';
 import { floorTo, HOUR_MS, SECOND_MS } from '../../../common/units.js';
 import { DEFAULT_GROUP } from '../../model/policy.js';
 import { parseCron } from './cron.js';
@@ -111,7 +112,7 @@ export function reviewPool(all: Definition[], given: Given[], capacity: Capacity
   ): void => {
     const sum = all.reduce((total, definition) => total + (maximumOf(definition) ?? 0), 0);
     if (has === undefined || sum <= has) return;
-    findings.warn([], `the groups' maximums add up to ${sum} ${unit}, and the pool has ${Number(has.toFixed(2))}`);
+    findings.warn([], `the groups' maximums add up to ${sum} ${unit}, and the pool has ${roundedTo(has, 2)}`);
   };
   checkSum('ACU', capacity.acu, ({ MaxComputeResource }) => acuOf(MaxComputeResource));
   checkSum('devices', capacity.devices, ({ MaxGpuQuantity }) => MaxGpuQuantity);

@@ -1,3 +1,4 @@
+import { roundedTo } from '../../../common/formats/quantities.js';
 import { formatBytes, MIB } from '../../../common/units.js';
 import type { Advice, JobDevice, Outlier } from '../../../proto/generated/poolstat/v1/jobs.js';
 import type { AllocationLedger } from '../../model/ledger/allocation-ledger.js';
@@ -66,7 +67,7 @@ export function advise(ledgers: AllocationLedger[]): Advice {
   const notes: string[] = [];
   if (cpuCores !== undefined && reservedCores !== undefined && reservedCores > 1.5 * cpuCores) {
     notes.push(
-      `reserved ${Number(reservedCores.toFixed(2))} cores and used at most ${Number((peakMillicores! / 1000).toFixed(2))}`,
+      `reserved ${roundedTo(reservedCores, 2)} cores and used at most ${roundedTo(peakMillicores! / 1000, 2)}`,
     );
   }
   if (memoryBytes !== undefined && reservedBytes !== undefined) {
