@@ -33,7 +33,7 @@ export interface Sources {
   devices: DeviceSource;
 }
 
-export function createSources(context: SourceContext, settings: AgentSettings): Sources {
+function createSources(context: SourceContext, settings: AgentSettings): Sources {
   checkRoot('--proc-root', context.procRoot, '/proc');
   checkRoot('--sys-root', context.sysRoot, '/sys');
   return {

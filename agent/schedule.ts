@@ -1,7 +1,7 @@
 import { floorTo } from '../common/units.js';
 
 /** Rates over a shorter span are mostly the kernel's 10 ms ticks. */
-export const SHORTEST_SPAN_MS = 500;
+const SHORTEST_SPAN_MS = 500;
 
 const USUAL_SPREAD_MS = 2000;
 

@@ -9,7 +9,7 @@ export function flagName(key: string, setting: Setting<unknown>): string {
   return setting.name ?? key.replace(/(Ms|Bytes)$/, '').replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 }
 
-export function variableName(flag: string): string {
+function variableName(flag: string): string {
   return `POOLSTAT_${flag.toUpperCase().replaceAll('-', '_')}`;
 }
 

@@ -4,7 +4,7 @@ import { encode } from '../../proto/rpc.js';
 import { reportIn } from './records.js';
 
 /** An aggregator takes messages of 4 MiB, and a batch has other reports beside its first. */
-export const MAX_REPORT_BYTES = 3.5 * MIB;
+const MAX_REPORT_BYTES = 3.5 * MIB;
 /** For the labels of all of a node's allocations together. */
 const LABEL_BUDGET_BYTES = MIB;
 /** A label's tags and lengths on the wire. */

@@ -11,7 +11,7 @@ export const DETAILS = [
 export type Detail = (typeof DETAILS)[number]['name'];
 
 /** Fractions of Redis's memory limit. */
-export const SHED_FROM = 0.9;
+const SHED_FROM = 0.9;
 const SHED_DOWN_TO = 0.85;
 /** Redis stops growing at its limit. So far beyond it, the limit itself is wrong, and must cost no history. */
 export const MISTAKEN_LIMIT_FROM = 2;

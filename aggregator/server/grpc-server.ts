@@ -25,7 +25,7 @@ import { listenForGrpc } from './grpc-sockets.js';
 import { addReflection } from './reflection.js';
 import type { Transport } from './transport.js';
 
-export const MAX_MESSAGE_BYTES = 4 * MIB;
+const MAX_MESSAGE_BYTES = 4 * MIB;
 
 export interface GrpcListener {
   address: Address;

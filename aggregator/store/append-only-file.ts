@@ -12,7 +12,7 @@ const COPY_NAME = 'before-repair.aof';
 const READ_BYTES = 64 * KIB;
 
 /** The file that Redis appends to: the last of type "i" among lines such as "file NAME seq 2 type i". */
-export function newestPartIn(manifest: string): string | undefined {
+function newestPartIn(manifest: string): string | undefined {
   return [...manifest.matchAll(/^file (\S+) .*\btype i\b/gm)].at(-1)?.[1];
 }
 

@@ -6,7 +6,7 @@ import type { RedisClient } from './redis.js';
 
 export const DEFAULT_POOL = 'default';
 const DEFAULT_PROJECT = 'default';
-export const MAX_POOLS = 1000;
+const MAX_POOLS = 1000;
 
 export interface PoolRecord {
   name: string;

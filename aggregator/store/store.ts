@@ -33,7 +33,7 @@ import { WebhookStore } from './webhook.js';
 import { WriteWatch } from './write-watch.js';
 
 export const STORE_FORMAT = 1;
-export const FORMAT_KEY = globalKey('format');
+const FORMAT_KEY = globalKey('format');
 
 /** Everything in Redis. The client is private, so only code in this folder names a key or sends a command. */
 export interface Store {

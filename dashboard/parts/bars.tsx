@@ -42,7 +42,7 @@ export const RESOURCES: { field: keyof Resources; title: string; format: Format;
   { field: 'memoryBytes', title: 'Memory', format: showBytes, unit: '' },
 ];
 
-export function Meter(props: {
+function Meter(props: {
   label: string;
   fill: string;
   amount: number | undefined;

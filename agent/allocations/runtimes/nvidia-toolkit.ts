@@ -17,7 +17,7 @@ const CONFIG = '/etc/nvidia-container-runtime/config.toml';
 const HOOK_FOLDERS = ['/usr/share/containers/oci/hooks.d', '/etc/containers/oci/hooks.d'];
 
 /** All three settings are plain keys above the file's first table. */
-export function parseToolkit(config: string): Omit<Toolkit, 'isPodmanHook'> {
+function parseToolkit(config: string): Omit<Toolkit, 'isPodmanHook'> {
   const top = config.split(/^\s*\[/m)[0]!;
   const setting = (key: string): string | undefined =>
     new RegExp(`^[ \\t]*${key}[ \\t]*=[ \\t]*["']?([^"'#\\r\\n]*)`, 'm').exec(top)?.[1]?.trim();

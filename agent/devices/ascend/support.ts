@@ -12,7 +12,7 @@ const PCI_VENDOR_ID = 0x19e5;
 const ACCELERATOR_CLASS = 0x1200;
 
 /** How every tool of Huawei's is run: with the driver's libraries, and only where it claims no chip. */
-export function huaweiToolSpec({ procRoot, settings }: DeviceContext): Pick<ToolSpec, 'environment' | 'refusal'> {
+function huaweiToolSpec({ procRoot, settings }: DeviceContext): Pick<ToolSpec, 'environment' | 'refusal'> {
   const libraries = ['lib64', 'lib64/common', 'lib64/driver'].map((folder) => join(settings.ascendDriverDir, folder));
   return {
     environment: { LD_LIBRARY_PATH: [...libraries, process.env.LD_LIBRARY_PATH].filter(Boolean).join(delimiter) },

@@ -33,7 +33,7 @@ export interface Definition {
   [descriptive: string]: unknown;
 }
 
-export const GROUP_TYPES = ['Interactive', 'Job'];
+const GROUP_TYPES = ['Interactive', 'Job'];
 
 const { acu, cron, digits, groupName, time } = formats;
 const capacity = matching(/^\d+(\.\d+)?\s?([kmgtp]i?b?)?$/i, 'a size such as 100Gi');

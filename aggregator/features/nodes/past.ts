@@ -20,7 +20,7 @@ export type Resolution = 'raw' | (typeof TIERS)[number]['name'];
 const LONGEST_RANGE_MS = { raw: 6 * HOUR_MS, '5m': 7 * 24 * HOUR_MS };
 
 /** The finest that is still kept for the range and does not give too many points. */
-export function resolutionFor(context: Context, { sinceMs, untilMs }: Range): Resolution {
+function resolutionFor(context: Context, { sinceMs, untilMs }: Range): Resolution {
   const cutoffs = cutoffsOf(context);
   if (sinceMs >= cutoffs.rawMs && untilMs - sinceMs <= LONGEST_RANGE_MS.raw) return 'raw';
   return sinceMs >= cutoffs.fiveMinuteMs && untilMs - sinceMs <= LONGEST_RANGE_MS['5m'] ? '5m' : '1h';

@@ -17,7 +17,7 @@ import { gatherClaims } from './claims.js';
 import { addUsage, memoryUsedBytes, UNKNOWN_USAGE, usageOf } from './cgroup-usage.js';
 import { type Activity, activityOf, divideDevice, type Share } from './device-shares.js';
 
-export const UNMANAGED = 'unmanaged';
+const UNMANAGED = 'unmanaged';
 
 /** An allocation, or one Unix user's use of devices outside every allocation. */
 export interface Holder {

@@ -87,5 +87,3 @@ export async function startProxy(targetPort: number) {
   });
   return proxy;
 }
-
-export type Proxy = Awaited<ReturnType<typeof startProxy>>;

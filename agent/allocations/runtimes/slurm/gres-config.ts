@@ -30,7 +30,7 @@ const SPOOL_FOLDERS = ['/var/spool/slurmd', '/var/spool/slurm/d', '/var/spool/sl
 const MAX_INCLUDE_DEPTH = 4;
 
 /** `migMinors` is /proc/driver/nvidia-caps/mig-minors, whose lines are such as "gpu0/gi2/access 21". */
-export function parseGresConfig(text: string, nodeName: string, migMinors: string = ''): GresConfig {
+function parseGresConfig(text: string, nodeName: string, migMinors: string = ''): GresConfig {
   const instanceOf = (files: string): string => {
     const minor = /nvidia-cap(\d+)/.exec(files)?.[1];
     const [, card, instance] = new RegExp(`^gpu(\\d+)/gi(\\d+)/\\S+ ${minor}$`, 'm').exec(migMinors) ?? [];

@@ -10,7 +10,7 @@ import { followKueue, type Workload } from './kueue.js';
 import { Mirror } from './mirror.js';
 import { type RawPodGroup, reduceNode, reducePod, reducePodGroup, reduceQueue } from './objects.js';
 
-export const IN_CLUSTER = 'in-cluster';
+const IN_CLUSTER = 'in-cluster';
 const VOLCANO_API = '/apis/scheduling.volcano.sh/v1beta1';
 
 interface Options {
