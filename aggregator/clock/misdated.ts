@@ -6,23 +6,23 @@ import { LEDGER_STEP_MS } from '../model/ledger/ledger-sums.js';
 import type { PoolAhead } from '../store/future.js';
 
 /**
- * What the store has after `hostMs`. Either it was dated by a clock that was ahead, or `hostMs` is behind. It is called
+ * What the store has after `timeMs`. Either it was dated by a clock that was ahead, or `timeMs` is behind. It is called
  * misdated only when every sign says so, since the mistake of removing what is right costs more than the other.
  */
 export async function findTimeAhead(
   { store, clock, settings }: Context,
-  hostMs: number,
+  timeMs: number,
 ): Promise<TimeAhead | undefined> {
-  const cutMs = hostMs + MAX_AHEAD_MS;
+  const cutMs = timeMs + MAX_AHEAD_MS;
   const pools = [...(await store.pools.all()).values()];
   const found = await Promise.all(pools.map((pool) => store.future.inspect(pool, cutMs)));
   const ahead = found.filter((one) => one !== undefined);
   if (ahead.length === 0) return undefined;
   const misdated =
-    clock.mayHaveJumpedOver(hostMs, settings.lateHorizonMs) &&
+    clock.mayHaveJumpedOver(timeMs, settings.lateHorizonMs) &&
     ahead.every((one) => standsApart(one, cutMs) && one.hours * HOUR_MS <= settings.lateHorizonMs) &&
     // A clock that has gone back to before the store was made also finds nothing around it.
-    (pools.some(({ createdMs }) => createdMs <= hostMs) || clock.wasNeverRight());
+    (pools.some(({ createdMs }) => createdMs <= timeMs) || clock.wasNeverRight());
   return { untilMs: Math.max(...ahead.map(({ untilMs }) => untilMs)), misdated };
 }
 
@@ -32,7 +32,7 @@ function standsApart({ fromMs, isCompacted }: PoolAhead, cutMs: number): boolean
 }
 
 /** The reports go last, since they are how an unfinished removal is found again. False if some are left. */
-export async function removeMisdated({ store, log }: Context, nowMs: number): Promise<boolean> {
+export async function removeMisdated({ store, clock, log }: Context, nowMs: number): Promise<boolean> {
   const cutMs = nowMs + MAX_AHEAD_MS;
   const pools = [...(await store.pools.all()).values()];
   const untilMs = (await store.future.newestReportMs(pools)) ?? cutMs;
@@ -54,7 +54,10 @@ export async function removeMisdated({ store, log }: Context, nowMs: number): Pr
     await store.policies.redate(name, nowMs, cutMs);
     await store.pools.update(name, (pool) => pool && { ...pool, createdMs: Math.min(pool.createdMs, nowMs) });
   }
-  for (const pool of pools) if (!(await store.future.remove(pool, nowMs, cutMs))) return false;
+  for (const pool of pools) {
+    // Once the cut has passed, what lies after it can be rightly dated.
+    if (clock.nowMs() > cutMs || !(await store.future.remove(pool, nowMs, cutMs))) return false;
+  }
 
   const message =
     `removed reports that a wrong clock had dated up to ${formatDuration(untilMs - nowMs)} ahead; ` +

@@ -1,10 +1,10 @@
 import { SECOND_MS } from '../../common/units.js';
 import type { Context, Task } from '../core/context.js';
-import { highestFloorMs, MAX_AHEAD_MS } from '../model/clock.js';
+import { highestFloorMs, MAX_AHEAD_MS, type Proposal } from '../model/clock.js';
 import { shardsOf } from '../store/key-layout.js';
 import { findTimeAhead, removeMisdated } from './misdated.js';
 
-/** While the host's clock is trusted, the store is looked over this often for what another aggregator has misdated. */
+/** The store is looked over this often for what another aggregator has misdated. */
 const INSPECT_EVERY_MS = 10 * SECOND_MS;
 
 /** Sets the clock by what the last run left in the store. It must be done before anything is dated. */
@@ -32,27 +32,28 @@ export function clockTask(context: Context): Task {
     name: 'clock',
     intervalMs: 1000,
     async run() {
-      const hostMs = clock.review();
+      const proposal = clock.review();
       await announce();
-      const isDue = hostMs !== undefined && Math.abs(hostMs - inspectedMs) >= INSPECT_EVERY_MS;
-      if (isDue && (await followHost(context, hostMs))) inspectedMs = hostMs;
+      const isDue = proposal && Math.abs(proposal.timeMs - inspectedMs) >= INSPECT_EVERY_MS;
+      if (isDue && (await settle(context, proposal))) inspectedMs = proposal.timeMs;
       const record = clock.toRecord();
       if (record) await store.clockRecord.write(record);
     },
   };
 }
 
-/** False if it should be tried again at once. */
-async function followHost(context: Context, hostMs: number): Promise<boolean> {
+/** Lets a time stand if the store allows, and repairs what is dated after it. False if it should be tried again at once. */
+async function settle(context: Context, proposal: Proposal): Promise<boolean> {
   const { clock, store, log } = context;
+  const { timeMs, isJump } = proposal;
   // Time that was found to be rightly counted stays so, whatever gaps lie in it.
-  if (hostMs + MAX_AHEAD_MS < (clock.countedUntilMs ?? 0) && !clock.isDisputed()) return true;
-  const ahead = await findTimeAhead(context, hostMs);
-  if (!clock.follow(ahead) || (ahead && !ahead.misdated)) return true;
-  if (ahead && !(await removeMisdated(context, hostMs))) return false;
-  const floorMs = highestFloorMs(hostMs);
+  if (timeMs + MAX_AHEAD_MS < (clock.countedUntilMs ?? 0) && !isJump) return true;
+  const ahead = await findTimeAhead(context, timeMs);
+  if (!clock.follow(proposal, ahead) || (ahead && !ahead.misdated)) return true;
+  if (ahead && !(await removeMisdated(context, timeMs))) return false;
+  const floorMs = highestFloorMs(timeMs);
   for (const pool of (await store.pools.all()).values()) {
-    await store.schedulers.dropAfter(pool.name, hostMs, hostMs + 2 * MAX_AHEAD_MS);
+    await store.schedulers.dropAfter(pool.name, timeMs, timeMs + 2 * MAX_AHEAD_MS);
     const lowered = await Promise.all(shardsOf(pool).map((shard) => store.future.lowerSlotFloor(shard, floorMs)));
     if (lowered.includes(true)) log.warn('a clock that was ahead had closed a pool to reports', { pool: pool.name });
   }

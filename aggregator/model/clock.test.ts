@@ -18,7 +18,8 @@ function startHost() {
   const pass = (ms: number, ahead?) => {
     clock.nowMs();
     host.trueMs += ms;
-    if (clock.review() !== undefined) clock.follow(ahead);
+    const proposal = clock.review();
+    if (proposal) clock.follow(proposal, ahead);
   };
   return { host, clock, pass };
 }
@@ -44,6 +45,18 @@ test.each([
   agentErrorsMs.forEach((errorMs, at) => clock.hearWallClock(`node-${at}`, host.trueMs + errorMs));
   pass(DOUBT_MS);
   expect([clock.nowMs() - host.trueMs, clock.isInDoubt()]).toEqual([expectedErrorMs, false]);
+});
+
+test.each([
+  [DAY_MS, DAY_MS],
+  [-HOUR_MS, 0],
+])('when the agents are split over a jump of %d ms, the clock ends %d ms off', (errorMs, expectedErrorMs) => {
+  const { host, clock, pass } = startHost();
+  host.errorMs = errorMs;
+  clock.hearWallClock('on-this-host', host.wallMs());
+  clock.hearWallClock('another', host.trueMs);
+  pass(DOUBT_MS);
+  expect(clock.nowMs() - host.trueMs).toBe(expectedErrorMs);
 });
 
 test('going back into counted time waits, and is never done by more than a day', () => {

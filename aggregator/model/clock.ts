@@ -1,5 +1,6 @@
 import type { HostClock } from '../../common/host-clock.js';
 import { DAY_MS, floorTo, formatDuration, MINUTE_MS, SECOND_MS } from '../../common/units.js';
+import { AGREE_MS, Dispute } from './clock-dispute.js';
 
 /** A report that is dated later than this after the present is not believed. */
 export const MAX_AHEAD_MS = MINUTE_MS;
@@ -11,14 +12,14 @@ export function highestFloorMs(nowMs: number): number {
 
 /** A smaller step of the host's clock is followed without question, as agents do. */
 const STEP_MS = 5 * SECOND_MS;
-/** Two hosts' clocks that are this close agree. */
-const AGREE_MS = 10 * SECOND_MS;
 /** After a step, agents get this long to give their opinion, and the host's clock to come back. */
 export const DOUBT_MS = 20 * SECOND_MS;
 /** Going back into time that is already counted costs reports, so it waits up to this long. */
 export const PATIENCE_MS = 10 * MINUTE_MS;
 /** And it is never done by more than this. */
 const LONGEST_RECOUNT_MS = DAY_MS;
+/** A look at the store that takes longer may find reports that were rightly dated meanwhile. */
+const PROPOSAL_LASTS_MS = MAX_AHEAD_MS / 2;
 const SHORTEST_SKIP_MS = MINUTE_MS;
 const MAX_SKIPS = 200;
 
@@ -47,13 +48,12 @@ export interface TimeAhead {
   misdated: boolean;
 }
 
-/** The host's clock is not where the time should be. */
-interface Dispute {
-  /** The host's clock less ours. */
-  stepMs: number;
-  sinceMonotonicMs: number;
-  /** Each agent's clock less our monotonic one. */
-  witnesses: Map<string, number>;
+/** The time that should stand, once the store has been asked what it has after it. */
+export interface Proposal {
+  timeMs: number;
+  monotonicMs: number;
+  /** It is the host's time, and ours would have to jump to it. */
+  isJump: boolean;
 }
 
 /**
@@ -71,8 +71,6 @@ export class Clock {
    */
   private certainty: 'known' | 'presumed' | 'at-least' = 'known';
   private resumedFromMs = 0;
-  /** The host's clock less the monotonic one, at the last review. */
-  private reviewedOffsetMs = 0;
   private sinceMs: number;
   private skips: Skip[] = [];
   private wasAgreedWith = false;
@@ -106,7 +104,7 @@ export class Clock {
     return { nowMs, bootId: host.bootId, monotonicMs: host.monotonicMs(), sinceMs, skips, wasAgreedWith };
   }
 
-  /** Unix milliseconds. */
+  /** Unix milliseconds. Each reading also notices a jump of the host's clock, or its return. */
   nowMs(): number {
     const [monotonicMs, wallMs] = [this.host.monotonicMs(), this.host.wallMs()];
     const stepMs = wallMs - monotonicMs - this.offsetMs;
@@ -114,8 +112,9 @@ export class Clock {
       this.certainty = 'presumed';
       this.moveBy(stepMs);
     } else if (Math.abs(stepMs) > STEP_MS) {
-      if (!this.dispute || Math.abs(stepMs - this.dispute.stepMs) > STEP_MS) {
-        this.dispute = { stepMs, sinceMonotonicMs: monotonicMs, witnesses: new Map() };
+      const hostOffsetMs = wallMs - monotonicMs;
+      if (!this.dispute || Math.abs(hostOffsetMs - this.dispute.hostOffsetMs) > STEP_MS) {
+        this.dispute = new Dispute(hostOffsetMs, monotonicMs);
       }
       return monotonicMs + this.offsetMs;
     }
@@ -143,7 +142,7 @@ export class Clock {
   /** Takes note of an agent's own clock. */
   hearWallClock(node: string, wallMs: number): void {
     if (Math.abs(wallMs - this.nowMs()) <= AGREE_MS) this.wasAgreedWith = true;
-    this.dispute?.witnesses.set(node, wallMs - this.host.monotonicMs());
+    this.dispute?.hear(node, wallMs - this.host.monotonicMs());
   }
 
   /** Takes note of the time that an agent has kept since an aggregator last gave it, and of its own clock. */
@@ -159,48 +158,59 @@ export class Clock {
     }
   }
 
-  /** Call it every second. It gives the host's time if that stands or could, so that the store can be asked about it. */
-  review(): number | undefined {
-    const nowMs = this.nowMs();
-    this.reviewedOffsetMs = this.host.wallMs() - this.host.monotonicMs();
-    if (this.dispute) return this.disputedForMs() < DOUBT_MS || this.support() > 0 ? undefined : this.host.wallMs();
-    this.offsetMs = nowMs - this.host.monotonicMs();
-    return nowMs;
+  /** Call it every second. Undefined while agents may still give their opinion of a jump. */
+  review(): Proposal | undefined {
+    const [nowMs, monotonicMs] = [this.nowMs(), this.host.monotonicMs()];
+    const { dispute } = this;
+    if (!dispute) {
+      this.offsetMs = nowMs - monotonicMs;
+      return { timeMs: nowMs, monotonicMs, isJump: false };
+    }
+    if (monotonicMs - dispute.sinceMonotonicMs < DOUBT_MS) return undefined;
+    // No time was kept through a reboot, so the agents' own clocks stand in for it.
+    const sharedOffsetMs = this.certainty === 'at-least' ? dispute.sharedOffsetMs(this.offsetMs) : undefined;
+    if (sharedOffsetMs !== undefined) {
+      this.certainty = 'known';
+      this.moveBy(sharedOffsetMs - this.offsetMs);
+    }
+    const isJump = dispute.verdict(this.offsetMs) !== 'kept';
+    return { timeMs: isJump ? this.host.wallMs() : this.nowMs(), monotonicMs, isJump };
   }
 
-  /** Follows the host's clock, unless it has jumped again since `review`, or what the store has ahead of it forbids. */
-  follow(ahead: TimeAhead | undefined): boolean {
-    const hostMs = this.host.wallMs();
-    if (Math.abs(hostMs - this.host.monotonicMs() - this.reviewedOffsetMs) > STEP_MS) return false;
-    const stepMs = hostMs - this.nowMs();
-    const countedMs = ahead && !ahead.misdated ? ahead.untilMs - hostMs : 0;
-    if (this.dispute) {
+  /** Lets a proposal stand, unless it is out of date, or what the store has ahead of it forbids. */
+  follow({ timeMs, monotonicMs, isJump }: Proposal, ahead: TimeAhead | undefined): boolean {
+    const nowMs = this.nowMs();
+    const ageMs = this.host.monotonicMs() - monotonicMs;
+    const nextMs = isJump ? this.host.wallMs() : nowMs;
+    if (ageMs > PROPOSAL_LASTS_MS || Math.abs(nextMs - ageMs - timeMs) > STEP_MS) return false;
+    const countedMs = ahead && !ahead.misdated ? ahead.untilMs - nextMs : 0;
+    if (isJump && this.dispute) {
       if (this.disputedForMs() < Math.min(countedMs, PATIENCE_MS) || countedMs > LONGEST_RECOUNT_MS) return false;
       this.certainty = 'known';
-      this.moveBy(stepMs);
+      this.moveBy(nextMs - nowMs);
       this.dispute = undefined;
     }
-    this.countedUntilMs = countedMs > 0 ? ahead!.untilMs : undefined;
+    this.countedUntilMs = countedMs > 0 ? nextMs + countedMs : undefined;
     return true;
   }
 
   /** False if we saw a time pass, or have run for longer than `withinMs` since jumping over it. */
   mayHaveJumpedOver(timeMs: number, withinMs: number): boolean {
     const nowMs = this.nowMs();
-    if (timeMs < this.sinceMs || timeMs >= nowMs - STEP_MS) return true;
+    if (timeMs < this.sinceMs || timeMs >= nowMs - PROPOSAL_LASTS_MS) return true;
     return this.skips.some(({ fromMs, toMs }) => fromMs <= timeMs && timeMs < toMs && nowMs - toMs <= withinMs);
   }
 
   /** Whether no agent's clock has ever agreed with our time, while most now agree with the host's. */
   wasNeverRight(): boolean {
-    return !this.wasAgreedWith && this.isDisputed() && this.support() < 0;
+    return !this.wasAgreedWith && this.isDisputed() && this.dispute?.verdict(this.offsetMs) === 'host';
   }
 
   /** What is wrong, for a person. */
   concern(): string | undefined {
     const nowMs = this.nowMs();
     if (this.dispute) {
-      const { stepMs } = this.dispute;
+      const stepMs = this.dispute.hostOffsetMs - this.offsetMs;
       const error = `${formatDuration(Math.abs(stepMs))} ${stepMs > 0 ? 'ahead of' : 'behind'}`;
       const meanwhile = this.isInDoubt() ? "reports wait in the agents' spools" : 'reports are dated by the time kept';
       return `the aggregator's clock is ${error} the time that Poolstat has kept, so ${meanwhile}; check NTP on its host`;
@@ -215,20 +225,7 @@ export class Clock {
     return this.dispute ? this.host.monotonicMs() - this.dispute.sinceMonotonicMs : Infinity;
   }
 
-  /** How many more agents agree with our time than with the host's. */
-  private support(): number {
-    const { stepMs, witnesses } = this.dispute!;
-    let lead = 0;
-    for (const offsetMs of witnesses.values()) {
-      const [fromOursMs, fromHostMs] = [
-        Math.abs(offsetMs - this.offsetMs),
-        Math.abs(offsetMs - this.offsetMs - stepMs),
-      ];
-      if (Math.min(fromOursMs, fromHostMs) <= AGREE_MS) lead += fromOursMs < fromHostMs ? 1 : -1;
-    }
-    return lead;
-  }
-
+  /** A move ahead is a skip. A move back shortens the skips that it goes into. */
   private moveBy(stepMs: number): void {
     const fromMs = this.host.monotonicMs() + this.offsetMs;
     const toMs = fromMs + stepMs;

@@ -54,10 +54,14 @@ export class FutureStore {
     const untilMs = Math.max(...(await Promise.all(ends)));
     if (untilMs <= cutMs) return undefined;
     const hours = await this.scoresAfter(bucketsKey(pool.name, 'monitor', 3600), cutMs, -1);
-    const ahead = { fromMs: (hours[0] ?? Infinity) + HOUR_MS, untilMs, hours: hours.length, isCompacted: false };
+    const ahead = { fromMs: Infinity, untilMs, hours: hours.length, isCompacted: false };
     for (const shard of shards) {
       for (const key of ['seen', 'slots'] as const) {
         ahead.fromMs = Math.min(ahead.fromMs, ...(await this.scoresAfter(shard.key(key), cutMs, 1)));
+      }
+      // Where the slots have expired only the hours are known, and the one before the first may be in use up to its end.
+      if (hours[0] !== undefined && Number(await this.redis.get(shard.key('slot-floor'))) > cutMs) {
+        ahead.fromMs = Math.min(ahead.fromMs, hours[0] - HOUR_MS);
       }
       ahead.isCompacted ||= (await this.nodesAhead(shard, cutMs)).some(({ throughMs }) => throughMs > cutMs);
     }
@@ -112,8 +116,7 @@ export class FutureStore {
       const gaps = events
         .filter(({ node, kind }) => node === one.node && GAP_KINDS.includes(kind))
         .map(({ startMs, endMs = startMs }): Span => ({ fromMs: startMs, toMs: endMs }));
-      // A gap leads from a node's last rightly dated report to the first other one. Without it, none was right.
-      const lastMs = gaps.find(({ fromMs }) => fromMs <= cutMs)?.fromMs ?? 0;
+      const lastMs = lastRightReportMs(one.state, gaps, cutMs);
       await this.rewindIngest(transaction, shard, one, lastMs, cutMs);
       if (one.throughMs <= cutMs) continue;
       const own = finished.filter(({ node }) => node === one.node);
@@ -150,7 +153,7 @@ export class FutureStore {
       if (state.delivery) state.delivery.accepted = Math.max(0, state.delivery.accepted - sequence);
     }
     const openFaults = state.openFaults.filter(({ startMs }) => startMs <= cutMs);
-    const rewound = { ...state, lastToMs: Math.min(state.lastToMs, lastMs), openFaults };
+    const rewound = { ...state, lastToMs: lastMs, openFaults };
     transaction
       .expectField(key, 'token', token)
       .expectField(key, 'derived-through', throughMs ? `${throughMs}` : '')
@@ -238,6 +241,14 @@ interface NodeAhead {
 }
 
 const GAP_KINDS = ['reports-lost', 'not-sampled'];
+
+/** The end of a node's last rightly dated report; 0 if it has none. */
+function lastRightReportMs({ lastToMs }: IngestState, gaps: Span[], cutMs: number): number {
+  // Only its live view is misdated.
+  if (lastToMs <= cutMs) return lastToMs;
+  // A gap leads from that report to the first other one.
+  return gaps.find(({ fromMs }) => fromMs <= cutMs)?.fromMs ?? 0;
+}
 
 const negated = (amount: number): number => 0 - amount;
 

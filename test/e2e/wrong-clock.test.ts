@@ -1,5 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
+import { clockTask } from '../../aggregator/clock/task.js';
 import { silentNodesTask } from '../../aggregator/features/nodes/silent-nodes.js';
+import { shardOf } from '../../aggregator/store/key-layout.js';
 import { simulatedClock } from '../../common/host-clock.js';
 import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import { EventServiceDefinition } from '../../proto/generated/poolstat/v1/events.js';
@@ -8,6 +10,8 @@ import { JobServiceDefinition } from '../../proto/generated/poolstat/v1/jobs.js'
 import { NodeServiceDefinition } from '../../proto/generated/poolstat/v1/nodes.js';
 import { StatusServiceDefinition } from '../../proto/generated/poolstat/v1/status.js';
 import { ClockSite, INTERVAL_MS, START_MS } from '../support/clock-site.js';
+import { report } from '../support/lab.js';
+import { waitFor } from '../support/wait.js';
 
 const YEAR_MS = 365 * DAY_MS;
 /** Reports in a minute. */
@@ -149,6 +153,80 @@ test('a whole host that boots an hour behind keeps its history, and its reports 
   site.aggregatorHost.errorMs = site.agentHost.errorMs = 0;
   expect(await site.run(1)).toBe(true);
   await expectNothingLost();
+});
+
+test("after a whole site's reboot, an aggregator that is an hour behind takes the time from the agents", async () => {
+  await site.end();
+  site.trueMs += 5 * MINUTE_MS;
+  await site.rebootBoth(-HOUR_MS, 0);
+  expect(await site.run(MINUTE)).toBe(true);
+  await expectLive(site.trueMs);
+  expect(await concerns()).toMatch(/behind the time that Poolstat has kept, so reports are dated by the time kept/);
+  site.aggregatorHost.errorMs = 0;
+  await site.run(1);
+  await expectCounted(site.sampled);
+  expect(await gaps()).toEqual([5 * MINUTE]);
+});
+
+test('a node that was given a wrong time before the agents overruled it reports again', async () => {
+  await site.end();
+  site.aggregatorHost.reboot();
+  site.aggregatorHost.errorMs = DAY_MS;
+  await site.startAggregator();
+  const sendFirst = (toMs: number) => site.lab.send('first', [report(toMs - INTERVAL_MS, toMs)]);
+  await sendFirst(site.aggregatorHost.wallMs());
+  expect(await site.run(MINUTE)).toBe(true);
+  await sendFirst(site.trueMs);
+  expect(await site.datedAhead()).toEqual([]);
+  expect(await concerns()).toMatch(/dated by the time kept/);
+});
+
+const shardOfNode = async () => shardOf(await site.lab.store.pools.get('default'), 'node');
+
+// A live report goes ahead of a backlog, and past a full store.
+test('a misdated live view alone does not make the store forget how far the node is counted', async () => {
+  const shard = await shardOfNode();
+  await site.end();
+  await site.redis.zadd(shard.key('seen'), site.trueMs + DAY_MS, 'node');
+  site.trueMs += 5 * MINUTE_MS;
+  await site.rebootBoth(0);
+  expect(await site.run(2)).toBe(true);
+  await expectCounted(site.sampled);
+  expect(await gaps()).toEqual([5 * MINUTE]);
+});
+
+test('a slow look at the store does not take misdated time for counted time', async () => {
+  const { context } = site.lab.aggregator;
+  const { future } = context.store;
+  const inspect = future.inspect.bind(future);
+  await site.redis.zadd((await shardOfNode()).key('seen'), site.trueMs + YEAR_MS, 'node');
+  future.inspect = (...args) => {
+    future.inspect = inspect;
+    site.sample();
+    return inspect(...args);
+  };
+  await clockTask(context).run(new AbortController().signal);
+  expect(await site.run(2)).toBe(true);
+  await expectNothingLost();
+});
+
+test('a clock that goes back into unbroken history removes none of it, though its slots have expired', async () => {
+  site.sample(75 * MINUTE);
+  await site.run(1);
+  await site.upkeep();
+  await site.folded();
+  await site.end();
+  site.trueMs += 10 * DAY_MS;
+  // The first release kept no record, so nothing says that the time gone back to was seen to pass.
+  await site.redis.del('poolstat:{global}:clock');
+  await site.startAggregator();
+  site.trueMs += 5 * DAY_MS;
+  const slots = (await shardOfNode()).key('slots');
+  await waitFor('the slots to expire', async () => (await site.redis.exists(slots)) === 0);
+  const billed = await site.billed();
+  await site.rebootBoth(START_MS + 5 * MINUTE_MS - site.trueMs);
+  expect(await site.run(MINUTE)).toBe(false);
+  expect(await site.billed()).toBe(billed);
 });
 
 test('a site whose clock was a year ahead from its first start is put right with the clock', async () => {

@@ -68,13 +68,11 @@ export class ClockSite {
     this.lab = await startLab(this.trueMs, { redisUrl: this.redisUrl, poolShards: 2 }, clock);
   }
 
-  /** As when both run on one host, which comes back with a wrong clock. */
-  async rebootBoth(errorMs: number) {
+  /** By default as when both run on one host, which comes back with a wrong clock. */
+  async rebootBoth(errorMs: number, agentErrorMs = errorMs) {
     await this.end();
-    for (const host of [this.aggregatorHost, this.agentHost]) {
-      host.reboot();
-      host.errorMs = errorMs;
-    }
+    for (const host of [this.aggregatorHost, this.agentHost]) host.reboot();
+    [this.aggregatorHost.errorMs, this.agentHost.errorMs] = [errorMs, agentErrorMs];
     await this.startAggregator();
     this.startAgent();
   }
@@ -126,6 +124,11 @@ export class ClockSite {
     });
     await waitFor('the lease', async () => (await this.redis.keys('*:lease:trim')).length === 0);
     await this.background(trimTask);
+  }
+
+  folded() {
+    this.lab.nowMs = this.trueMs;
+    return this.lab.folded();
   }
 
   /** How many reports' worth of device time is billed in a range, by default at any date at all. */
