@@ -147,6 +147,20 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'poolstat_store_writable', values: '1x2 0 1x2 0x5' }
+    alert_rule_test:
+      - { alertname: PoolstatStoreUnwritable, eval_time: 3m }
+      - { alertname: PoolstatStoreUnwritable, eval_time: 8m }
+      - alertname: PoolstatStoreUnwritable
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: 'critical' }
+            exp_annotations:
+              summary: 'Redis takes no writes.'
+              description: "Reports wait in the agents' spools. Its disk may be full; poolstat status gives the cause."
+
+  - interval: 1m
+    input_series:
       - { series: 'poolstat_store_may_evict', values: '0x9 1x9' }
     alert_rule_test:
       - { alertname: PoolstatStoreMayEvict, eval_time: 14m }

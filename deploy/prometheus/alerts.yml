@@ -84,6 +84,14 @@ groups:
           summary: 'Redis is full.'
           description: "Reports wait in the agents' spools. Raise its memory limit or shorten the retention."
 
+      - alert: PoolstatStoreUnwritable
+        expr: poolstat_store_writable == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Redis takes no writes.'
+          description: "Reports wait in the agents' spools. Its disk may be full; poolstat status gives the cause."
+
       - alert: PoolstatStoreMayEvict
         expr: poolstat_store_may_evict == 1
         for: 5m
