@@ -11,7 +11,8 @@ import { Transaction } from './transaction.js';
 
 /** Global keys wait here until the end. Without its record in `pools`, nothing reads or writes a pool's other keys. */
 const STAGED_PREFIX = `${SCRATCH_PREFIX}restore:`;
-const POOL_WORK_LEASE = /\}:lease:(fold|compact|trim)$/;
+/** "derive" is compaction's name in the store. */
+const POOL_WORK_LEASE = /\}:lease:(fold|derive|trim)$/;
 const DELETES_AT_ONCE = 500;
 
 /** How each type is written, and how many items make one element; a stream's entry has any number. */

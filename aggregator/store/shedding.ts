@@ -56,8 +56,9 @@ export class SheddingStore {
 
   /** The details of which any aggregator has lately given up some. */
   async recent(): Promise<Detail[]> {
-    const marks = await this.redis.mget(DETAILS.map(({ name }) => recentKey(name)));
-    return DETAILS.filter((_, at) => marks[at] !== null).map(({ name }) => name);
+    const leftMs = await Promise.all(DETAILS.map(({ name }) => this.redis.pttl(recentKey(name))));
+    // Redis expires keys by its own clock. A mark set while that was a year ahead would be recent for a year.
+    return DETAILS.filter((_, at) => leftMs[at]! > 0 && leftMs[at]! <= 2 * RECENT_MS).map(({ name }) => name);
   }
 
   /** Whether some of a node's history from after a time may have been given up. */

@@ -1,7 +1,11 @@
 import { mkdirSync, rmdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
+import { UNRESTRICTED } from '../../aggregator/core/permissions.js';
+import { GrowthMeter } from '../../aggregator/features/status/growth-meter.js';
+import { getStatus } from '../../aggregator/features/status/status.js';
 import { shedTask } from '../../aggregator/retention/shed-task.js';
+import { beginRestore } from '../../aggregator/store/backup-write.js';
 import { shardOf } from '../../aggregator/store/key-layout.js';
 import { DAY_MS, GIB, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import { EventServiceDefinition } from '../../proto/generated/poolstat/v1/events.js';
@@ -108,6 +112,47 @@ test('the estimate counts finished jobs at the rate and the size that they are s
   const ratio = projectedBytes / ((storedBytes * retainJobsMs) / (END_MS - START_MS));
   expect(ratio).toBeGreaterThan(0.85);
   expect(ratio).toBeLessThan(1.25);
+});
+
+test('status warns when the growth that it has seen would fill Redis within two days', async () => {
+  const lab = await startLab(END_MS);
+  await lab.redis().config('SET', 'maxmemory', 10 * GIB);
+  const { context } = lab.aggregator;
+  const call = { caller: UNRESTRICTED, peer: '', signal: new AbortController().signal };
+  async function warningsAt(bytesPerDay: number) {
+    const meter = new GrowthMeter();
+    for (let ms = 0; ms <= HOUR_MS; ms += MINUTE_MS) meter.note(ms, GIB + (bytesPerDay * ms) / DAY_MS);
+    return (await getStatus(context, call, meter)).concerns.filter((concern) => concern.includes('would fill it'));
+  }
+  expect(await warningsAt(20 * GIB)).toEqual([
+    expect.stringMatching(/growing by 20(\.0)? GiB a day, which would fill it within 12h; raise Redis's maxmemory/),
+  ]);
+  for (const slowly of [4 * GIB, 0, -GIB]) expect(await warningsAt(slowly)).toEqual([]);
+});
+
+test("shedding while Redis's clock was a year ahead is not reported for a year", async () => {
+  const lab = await startLab(END_MS);
+  const shard = shardOf(await lab.store.pools.ensure('default', END_MS), 'node');
+  await lab.store.shedding.shed(shard, ['node'], 'raw', START_MS, END_MS);
+  expect(await concernsOf(lab)).toMatch(/gave up/);
+  await lab.redis().pexpire('poolstat:{global}:shedding:raw', 365 * DAY_MS);
+  expect(await concernsOf(lab)).not.toMatch(/gave up/);
+});
+
+test('a restore waits for a compaction that is under way', async () => {
+  const lab = await startLab(END_MS);
+  const shard = shardOf(await lab.store.pools.ensure('default', END_MS), 'node');
+  const redis = lab.redis();
+  await redis.set(shard.key('slot-floor'), 0);
+  let begun: Promise<string>;
+  await lab.store.leases.withLease({ work: 'compaction', shard }, async () => {
+    begun = beginRestore(redis, true);
+    await waitFor('the first sweep', async () => (await redis.exists(shard.key('slot-floor'))) === 0);
+    expect(await redis.keys(shard.key('lease:*'))).toHaveLength(1);
+    await redis.zadd(shard.key('finished'), END_MS, 'written late');
+  });
+  await begun;
+  expect(await redis.exists(shard.key('finished'))).toBe(0);
 });
 
 describe('a Redis that is nearly full', () => {
