@@ -224,7 +224,7 @@ test('a clock that goes back into unbroken history removes none of it, though it
   const slots = (await shardOfNode()).key('slots');
   await waitFor('the slots to expire', async () => (await site.redis.exists(slots)) === 0);
   const billed = await site.billed();
-  await site.rebootBoth(START_MS + 5 * MINUTE_MS - site.trueMs);
+  await site.rebootBoth(START_MS + 30 * MINUTE_MS - site.trueMs);
   expect(await site.run(MINUTE)).toBe(false);
   expect(await site.billed()).toBe(billed);
 });
