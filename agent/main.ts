@@ -26,6 +26,8 @@ addSettings(program, agentSettings).action(async () => {
     const stopped = await Promise.race([joinOnFirstStart(settings, log), stopping.then(() => true)]);
     if (stopped) process.exit();
   }
+  // Loading the code makes V8 enlarge its young generation to 16 MiB, which sampling has no use for.
+  (await import('node:v8')).setFlagsFromString('--semi-space-growth-factor=1');
   const { startAgent } = await import('./agent.js');
   const agent = await startAgent(settings, log);
   await stopping;
