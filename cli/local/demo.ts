@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command } from 'commander';
@@ -31,8 +31,9 @@ const flags = {
 
 /** Groups count from when they are made, so an aggregator whose clock is put back to before the history makes them. */
 async function setUp(settings: SettingsOf<typeof flags> & { dataDir: string }, log: Logger): Promise<void> {
-  // A store that others may share must never see a wrong clock.
-  const setBackMs = settings.redisUrl ? 0 : settings.historyMs + 10 * MINUTE_MS;
+  // A store that others may share, or that has history, must never see a wrong clock.
+  const isInUse = settings.redisUrl || existsSync(join(settings.dataDir, 'redis'));
+  const setBackMs = isInUse ? 0 : settings.historyMs + 10 * MINUTE_MS;
   const aggregator = await startLocalAggregator(settings, log, setBack(hostClock('/proc'), setBackMs));
   await setUpDemoPool(aggregator.client, settings.pool).finally(() => aggregator.stop());
 }

@@ -41,6 +41,17 @@ test('each command that the demo suggests shows its story, and says that it is s
   expect(readdirSync(scratch)).toEqual([]);
 }, 360_000);
 
+test('the demo starts again on its old folder without doubting the clock', async () => {
+  const listen = ['--grpc-listen', '127.0.0.1:0', '--http-listen', '127.0.0.1:0'];
+  const words = ['demo', ...listen, '--history', '20m', '--data-dir', temporaryDir()];
+  for (let runs = 0; runs < 2; runs++) {
+    const demo = startProgram('cli', words);
+    await demo.waitForOutput(/Ctrl-C/, 120_000);
+    expect(await demo.stop('SIGINT')).toBe(0);
+    expect(demo.stderr).not.toMatch(/clock/);
+  }
+}, 360_000);
+
 test('simulate --once exits when its history is stored; without it, it goes on reporting', async () => {
   const { grpc, client } = await startAggregatorProcess();
   const words = ['simulate', '--aggregator', grpc, '--nodes', '5', '--history', '10m', '--pool', 'trial'];
