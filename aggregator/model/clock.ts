@@ -74,6 +74,7 @@ export class Clock {
   private sinceMs: number;
   private skips: Skip[] = [];
   private wasAgreedWith = false;
+  private jumpedMonotonicMs = -Infinity;
   private dispute: Dispute | undefined;
 
   constructor(private readonly host: HostClock) {
@@ -139,6 +140,11 @@ export class Clock {
     return this.disputedForMs() < (this.certainty === 'at-least' ? PATIENCE_MS : DOUBT_MS);
   }
 
+  /** How long ago it last followed a jump of the host's clock. */
+  sinceJumpMs(): number {
+    return this.host.monotonicMs() - this.jumpedMonotonicMs;
+  }
+
   /** Takes note of an agent's own clock. */
   hearWallClock(node: string, wallMs: number): void {
     if (Math.abs(wallMs - this.nowMs()) <= AGREE_MS) this.wasAgreedWith = true;
@@ -188,6 +194,7 @@ export class Clock {
       if (this.disputedForMs() < Math.min(countedMs, PATIENCE_MS) || countedMs > LONGEST_RECOUNT_MS) return false;
       this.certainty = 'known';
       this.moveBy(nextMs - nowMs);
+      this.jumpedMonotonicMs = this.host.monotonicMs();
       this.dispute = undefined;
     }
     this.countedUntilMs = countedMs > 0 ? nextMs + countedMs : undefined;

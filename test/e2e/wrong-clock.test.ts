@@ -229,6 +229,23 @@ test('a clock that goes back into unbroken history removes none of it, though it
   expect(await site.billed()).toBe(billed);
 });
 
+test('a node is not down while it reconnects after a suspend', async () => {
+  const { context } = site.lab.aggregator;
+  const silentNodes = silentNodesTask(context);
+  const { signal } = new AbortController();
+  await silentNodes.run(signal);
+  site.aggregatorHost.errorMs = site.agentHost.errorMs = DAY_MS;
+  expect(context.clock.isInDoubt()).toBe(true);
+  site.sample(2);
+  await clockTask(context).run(signal);
+  expect(context.now()).toBe(site.aggregatorHost.wallMs());
+  await silentNodes.run(signal);
+  expect(await events('node')).toEqual([]);
+  site.sample(2);
+  await silentNodes.run(signal);
+  expect(await events('node')).toMatchObject([{ kind: 'node-down' }]);
+});
+
 test('a site whose clock was a year ahead from its first start is put right with the clock', async () => {
   await site.end();
   site = await new ClockSite().begin(YEAR_MS);

@@ -18,7 +18,8 @@ export function silentNodesTask(context: Context): Task {
       servingSinceMs = undefined;
       if (context.clock.isInDoubt()) return;
       const pools = await context.store.pools.all();
-      for (const pool of context.now() - sinceMs < RECONNECT_GRACE_MS ? [] : pools.values()) {
+      const servingForMs = Math.min(Math.abs(context.now() - sinceMs), context.clock.sinceJumpMs());
+      for (const pool of servingForMs < RECONNECT_GRACE_MS ? [] : pools.values()) {
         const down = new Map<string, EventDraft>();
         for (const { record, status, lastReportMs } of await silentNodes(context, pool)) {
           if (status !== 'down') continue;
