@@ -91,6 +91,8 @@ export function claimsOf(grants: readonly GresGrant[], setup: GresSetup): Device
   return grants.flatMap(({ name, index, taken, offered }): DeviceClaim[] => {
     const kind = name === 'npu' ? name : 'gpu';
     if (kind === 'gpu' && OTHER_VENDORS.test(setup.config.autoDetect)) return [];
+    // It matches no device, and so is reported.
+    if (index === undefined) return [{ id: `a ${name} that Slurm counts but has no File for` }];
     const { ids, guess } = numberingOf(setup, kind);
     const id = ids ? (ids[index] ?? `${kind} ${index} of Slurm`) : `gres:${kind}:${index}`;
     if (taken === undefined) return [{ id, guess }];

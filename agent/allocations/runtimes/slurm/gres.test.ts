@@ -96,6 +96,7 @@ test.each([
   ['mps:50(IDX:0)', 'gpu:4,mps:400', '', '2 0.5'],
   ['mps:(null):128(IDX:0)', 'gpu:4,mps:1K', '', '2 0.5'],
   ['shard:2(IDX:1)', 'gpu:4', '', '3 guessed'],
+  ['gpu(CNT:2)', 'gpu:4', '', 'unmatched'],
   ['gpu:a100:2(IDX:0,3),nic:1(IDX:1),bandwidth(CNT:5)', 'gpu:4', '', '2, 1'],
 ])('%s, of %s with %j, holds "%s"', async (gres, offered, config, cards) =>
   expect(await held({ 'etc/slurm/gres.conf': ALL_FILES + config }, { gres, offered })).toBe(cards),

@@ -10,7 +10,8 @@ export const JOB_VARIABLES =
 /** One of a node's devices by Slurm's index, or a number of its shards or MPS units. */
 export interface GresGrant {
   name: string;
-  index: number;
+  /** Undefined where Slurm only counts the devices, as it does when gres.conf names no files. */
+  index: number | undefined;
   taken?: number;
   /** All that the card offers. Before 23.11.2 Slurm does not say. */
   offered?: number;
@@ -28,6 +29,7 @@ const MAX_DEVICES = 256;
 function parseGres(text: string): GresGrant[] {
   const entries = text.replaceAll(':(null)', '').matchAll(/(?:^|,)([gn]pu|shard|mps)(:[^(,]*)?\(([^)]*)\)/g);
   return Array.from(entries).flatMap(([, name = '', typeAndCount = '', detail = '']): GresGrant[] => {
+    if (/^CNT:[1-9]/.test(detail)) return [{ name, index: undefined }];
     if (detail.startsWith('IDX:')) {
       const indexes = parseRanges(detail.slice('IDX:'.length)).slice(0, MAX_DEVICES);
       const taken = /pu$/.test(name) ? undefined : Number(typeAndCount.split(':').at(-1)) / indexes.length;
