@@ -14,13 +14,14 @@ const IDLE_BELOW_CORES = 0.05;
 const LOOK_BACK_MS = MAX_AUTO_STOP_MINUTES * MINUTE_MS + DAY_MS;
 /** Slots this recent may not be in the buckets yet. */
 const UNFOLDED_MS = 3 * MINUTE_MS;
-const [CORES_AT, BUSY_AT] = ['usedCores', 'busyDevices'].map((wanted) =>
+const [CORES_AT, BUSY_AT, UNMEASURED_AT] = ['usedCores', 'busyDevices', 'unmeasuredAllocationCount'].map((wanted) =>
   GROUP_METRICS.findIndex(({ name }) => name === wanted),
 );
 
 /** Use that could not be measured is not idleness. */
-export function isIdle({ usedCores = Infinity, busyDevices }: Pick<GroupUse, 'usedCores' | 'busyDevices'>): boolean {
-  return usedCores < IDLE_BELOW_CORES && busyDevices === 0;
+export function isIdle(use: Pick<GroupUse, 'usedCores' | 'busyDevices' | 'unmeasuredAllocationCount'>): boolean {
+  const { usedCores = Infinity, busyDevices, unmeasuredAllocationCount } = use;
+  return !unmeasuredAllocationCount && usedCores < IDLE_BELOW_CORES && busyDevices === 0;
 }
 
 function idleInBucket({ rows }: Bucket, row: string): boolean {
@@ -28,7 +29,8 @@ function idleInBucket({ rows }: Bucket, row: string): boolean {
     const statistics = statisticsAt(rows[row], at);
     return statistics && statistics.max / BUCKET_SCALE;
   };
-  return !rows[row] || isIdle({ usedCores: peak(CORES_AT!), busyDevices: peak(BUSY_AT!) ?? 0 });
+  const [usedCores, busyDevices = 0, unmeasuredAllocationCount] = [CORES_AT!, BUSY_AT!, UNMEASURED_AT!].map(peak);
+  return !rows[row] || isIdle({ usedCores, busyDevices, unmeasuredAllocationCount });
 }
 
 function idleInSlot(sums: number[] | undefined): boolean {
