@@ -29,7 +29,7 @@ describe.each(readdirSync(FIXTURES))('what release %s wrote', (release) => {
     expect((await auth.signingKey(testKey.id)).secret).toBe(testKey.secret);
 
     // Its compaction carries on from the stored state, and changes no total.
-    await lab.derived();
+    await lab.compacted();
     const { total } = await lab.client.call(LedgerServiceDefinition, 'getUsage', {});
     expect(total).toMatchObject({ coreHours: 4, deviceHours: { held: 2 }, energyKwh: 0.4, cost: 4 });
   }

@@ -77,7 +77,7 @@ function reportOf(minute: number) {
   const options = { pool, intervalMs: MINUTE_MS, epoch: 'first', connection: { keyFile } };
   lab.nowMs = NOW_MS - 10 * MINUTE_MS;
   await lab.send('n1', reports.slice(0, 110), options);
-  await lab.derived();
+  await lab.compacted();
   lab.nowMs = NOW_MS;
   await lab.send('n1', reports, options);
   const latencies = [{ measure: 'pod', boundsSeconds: [1, 2], counts: [1, 3, 0], sumSeconds: 5 }];

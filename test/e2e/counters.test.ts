@@ -73,7 +73,7 @@ test('the dashboard asks for it and charts it, with the memory clock', async () 
 });
 
 test('it outlives the raw history, and the memory clock does not', async () => {
-  await lab.derived();
+  await lab.compacted();
   const stored = async (untilMs: number) => {
     const { resolution, devices } = await history({ untilMs, names: [NAME, 'memoryClockMhz'] });
     return [

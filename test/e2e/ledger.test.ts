@@ -286,7 +286,7 @@ describe('after compaction, and a change of threshold, group and price', () => {
     await lab.client.call(LedgerServiceDefinition, 'setPrice', {
       price: { model: 'NVIDIA H100', perDeviceHour: 9, startDate: '2026-01-01' },
     });
-    await lab.derived();
+    await lab.compacted();
     expect(await lab.redis().keys('*:reports:*')).toEqual([]);
     lab.nowMs = END_MS;
   });

@@ -166,7 +166,7 @@ test('nodes come in pages, and a bad page is refused', async () => {
 test('a node that never returns has its jobs closed, and in the end leaves nothing but its bill', async () => {
   await lab.send('gone', untilNow([FAULTY]), { pool: 'gone' });
   const lastMs = lab.nowMs;
-  await lab.derived();
+  await lab.compacted();
   const job = async () => (await lab.client.call(JobServiceDefinition, 'getJob', { id: 'job', pool: 'gone' })).job;
   expect((await job()).state).toBe('unknown');
   lab.nowMs += 5 * DAY_MS;

@@ -58,7 +58,7 @@ async function filledLab(shape, settings = {}) {
   const { url: redisUrl } = await startRedis(['--latency-tracking', 'no']);
   const lab = await startLab(END_MS, { ...settings, redisUrl });
   await lab.send('node', busyNode(shape), { intervalMs: shape.intervalMs });
-  await lab.derived();
+  await lab.compacted();
   await lab.folded();
   return lab;
 }
@@ -215,7 +215,7 @@ describe('a Redis that is nearly full', () => {
     const fromMs = lab.nowMs;
     lab.nowMs += MINUTE_MS;
     await lab.send('node', [report(fromMs, lab.nowMs)]);
-    await lab.derived();
+    await lab.compacted();
     const later = { node: 'node', sinceMs: fromMs + MINUTE_MS };
     expect((await lab.client.call(HistoryServiceDefinition, 'getNodeHistory', later)).resolution).toBe('raw');
   });

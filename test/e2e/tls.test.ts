@@ -190,7 +190,7 @@ describe("the operator's certificates", () => {
     const redisPasswordFile = fileOf('p@ss:word\n');
     const lab = await startKeyedLab({ ...settings, redisPasswordFile });
     await lab.send('node', [report(lab.nowMs - 10_000, lab.nowMs)], { connection: { keyFile: lab.adminKeyFile } });
-    await lab.derived();
+    await lab.compacted();
     expect((await lab.admin.call(StatusServiceDefinition, 'getStatus', {})).coverage?.nodesExpected).toBe(1);
     await expect(startKeyedLab({ ...settings, redisPasswordFile: fileOf('guess') })).rejects.toThrow(
       /WRONGPASS.*--redis-password-file/,

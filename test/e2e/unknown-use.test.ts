@@ -72,7 +72,7 @@ test.each([
 });
 
 test('the unknown time is counted for each owner and job, also once it is stored', async () => {
-  await lab.derived();
+  await lab.compacted();
   const usage = (owner: string) => lab.client.call(LedgerServiceDefinition, 'getUsage', { owner });
   expect(await usage('patchy')).toMatchObject({
     total: { coreHours: 1, memoryGibHours: 0.75, unknownCpuHours: 0.5, unknownMemoryHours: 0.25 },

@@ -26,7 +26,7 @@ test('in a Cluster, only the nodes on the full server give up detail', async () 
   );
   const nodes = ['a1', 'b2', 'c3', 'd4', 'e5', 'f6'];
   await Promise.all(nodes.map((node) => lab.send(node, reports, { intervalMs: MINUTE_MS })));
-  await lab.derived();
+  await lab.compacted();
   const onFull = (await full.call('KEYS', '*:blocks:*')).map((key) => key.split(':').at(-1));
   const expected = nodes.map((node) => (onFull.includes(node) ? '1h' : 'raw'));
   expect(new Set(expected).size).toBe(2);

@@ -84,7 +84,7 @@ export async function startLab(nowMs: number, settings: Partial<AggregatorSettin
     },
 
     /** Moves the clock on until every committed report has been compacted. */
-    async derived() {
+    async compacted() {
       const unfinished = async (timeMs: number) => {
         for (const shard of await shards()) {
           const inputs = await store.compacted.inputs(shard, await store.compacted.due(shard, timeMs, 10_000), {
