@@ -9,6 +9,7 @@ import { fixtureGpu } from '../support/fixture-allocations.js';
 import { cgroupPaths, fixtureContainerId, FixtureHost } from '../support/fixture-host.js';
 import { startSampler } from '../support/fixture-sampler.js';
 import { report as madeUpReport, startLab } from '../support/lab.js';
+import { waitFor } from '../support/wait.js';
 
 const EPOCH_MS = Date.UTC(2026, 2, 1);
 const [BUSY, IDLE] = [1, 2].map(fixtureContainerId);
@@ -110,6 +111,9 @@ test.each(Object.entries(TREE_FAILURES))(
     expect([node.reserved.cpuCores, node.allocatedResourceUsage.cpuStats.percent]).toEqual([undefined, undefined]);
 
     mend();
+    // On a busy machine Docker's description can take longer than a sample waits for it.
+    const { allocations, devices } = agent.sources;
+    await waitFor('the names', async () => (await allocations.read(devices.facts())).facts.every(({ name }) => name));
     expect((await deliver(await agent.next())).jobs).toEqual([
       'notebook bo running x1 20s',
       'train ana running x1 30s',

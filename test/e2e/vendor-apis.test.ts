@@ -56,7 +56,8 @@ beforeAll(async () => {
   };
   await client.call(GroupServiceDefinition, 'applyGroups', { pool: 'gpu', groups: [team] });
 
-  lab.nowMs = NOW_MS;
+  // The last minute is folded again only when the clock moves, so it must move after both nodes have sent.
+  lab.nowMs = NOW_MS - 10_000;
   const serve = {
     id: 's',
     name: 'serve',
@@ -66,6 +67,7 @@ beforeAll(async () => {
   };
   await lab.send('a', reportsOf('10.0.0.1', 'nvidia', 'NVIDIA A100'), { pool: 'gpu', connection });
   await lab.send('b', reportsOf('10.0.0.2', 'ascend', '910B3', [serve]), { pool: 'gpu', connection });
+  lab.nowMs = NOW_MS;
   const asks = [{ parts: 2, devicesEach: 4, vendor: 'nvidia' }];
   const waitingJobs = [{ id: '42', name: 'next', namespace: 'ml', submittedMs: NOW_MS - MINUTE_MS, asks }];
   const records = [{ scheduler: 'slurm', timeMs: NOW_MS, intervalMs: MINUTE_MS, waitingJobs }];
