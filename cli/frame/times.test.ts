@@ -80,3 +80,11 @@ test.each([
 ])('the zone %s is refused', (name, reason) => {
   expect(() => namedZone(name)).toThrow(reason);
 });
+
+test.each([
+  ['EST', -5],
+  ['HST', -10],
+  ['JST', 9],
+])('%s means one zone, and is taken', (name, hours) => {
+  expect(namedZone(name).offsetMs(Date.UTC(2026, 6, 1))).toBe(hours * 3_600_000);
+});

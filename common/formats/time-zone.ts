@@ -9,19 +9,16 @@ export interface Zone {
 }
 
 /** The names of three letters that mean one zone. Intl takes others too: CST as Chicago, BST as Dhaka. */
-const SHORT_NAMES = /^(UTC|UCT|GMT|CET|EET|MET|WET|PRC|ROC|ROK)$/i;
+const SHORT_NAMES = /^(UTC|UCT|GMT|CET|EET|MET|WET|EST|MST|HST|JST|PRC|ROC|ROK)$/i;
 
 /** Node 20's Intl takes no offset for a zone. The ledger is kept by the quarter of an hour. */
 const OFFSET = /^[+-](0\d|1[0-4]):(00|15|30|45)$/;
-
-/** A system set to one of these has no summer time, which a person who types one may not mean. */
-const FIXED_ZONES: Record<string, string> = { EST: 'Etc/GMT+5', MST: 'Etc/GMT+7', HST: 'Etc/GMT+10' };
 
 /** It uses Intl only for the name, since loading Intl's data slows the start. */
 export const LOCAL_ZONE: Zone = {
   name() {
     const name = Intl.DateTimeFormat().resolvedOptions().timeZone;
-    if (name && name !== 'Etc/Unknown') return FIXED_ZONES[name] ?? name;
+    if (name && name !== 'Etc/Unknown') return name;
     // Given TZ=CST-8 or a path, Node knows no name and keeps one offset all year.
     const offsetMs = LOCAL_ZONE.offsetMs(Date.now());
     return offsetMs === 0 ? 'UTC' : formatOffset(offsetMs);
