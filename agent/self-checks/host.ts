@@ -6,8 +6,11 @@ import type { Disagreement, Reading } from './disagreement.js';
 /** Counters are read one after another, and schedulers round. */
 const SLACK = { reserved: 1.02, usedMemory: 1.02, usedCpu: 1.15 };
 
-/** Slurm can be told to give the same cores and memory to several jobs, so only each job alone must fit. */
-const MAY_OVERSUBSCRIBE = new Set(['slurm']);
+/**
+ * Only each of their allocations alone must fit. Slurm can be told to give the same cores and memory to several jobs.
+ * Nomad's figures add up tasks that never run together, which its scheduler lets share.
+ */
+const MAY_OVERSUBSCRIBE = new Set(['slurm', 'nomad']);
 
 const UNITS = {
   cpuCores: (cores: number): string => `${Number(cores.toFixed(1))} cores`,

@@ -5,7 +5,7 @@ import type { Description } from './runtime.js';
 type Meta = Record<string, string> | null;
 
 interface Amounts {
-  Cpu?: { CpuShares?: number; TotalCpuCores?: number; ReservedCores?: number[] | null };
+  Cpu?: { CpuShares?: number; TotalCpuCores?: number };
   Memory?: { MemoryMB?: number };
   Disk?: { DiskMB?: number };
   Devices?: { Type?: string; DeviceIDs?: string[] | null }[] | null;
@@ -35,33 +35,7 @@ export interface NomadAllocation {
   /** Unix nanoseconds. */
   CreateTime?: number;
   Job?: { Name?: string; NodePool?: string; Meta?: Meta; TaskGroups?: { Name: string; Meta?: Meta }[] | null } | null;
-  AllocatedResources?: {
-    Tasks?: Record<string, Amounts> | null;
-    TaskLifecycles?: Record<string, Lifecycle | null> | null;
-    Shared?: { DiskMB?: number };
-  } | null;
-}
-
-interface Lifecycle {
-  Hook?: string;
-  Sidecar?: boolean;
-}
-
-const PHASES = ['prestart', 'main', 'poststop'] as const;
-
-function phasesOf(lifecycle: Lifecycle | null | undefined): readonly string[] {
-  if (lifecycle?.Hook === 'prestart') return lifecycle.Sidecar ? ['prestart', 'main'] : ['prestart'];
-  return lifecycle?.Hook === 'poststop' ? ['poststop'] : ['main'];
-}
-
-/** Tasks that never run together share one reservation, so Nomad keeps what the largest phase needs. */
-function largestPhase({ AllocatedResources }: NomadAllocation, amount: (task: Amounts) => number | undefined): number {
-  const tasks = Object.entries(AllocatedResources?.Tasks ?? {});
-  const neededIn = (phase: string): number =>
-    tasks
-      .filter(([name]) => phasesOf(AllocatedResources?.TaskLifecycles?.[name]).includes(phase))
-      .reduce((total, [, task]) => total + (amount(task) ?? 0), 0);
-  return Math.max(...PHASES.map(neededIn));
+  AllocatedResources?: { Tasks?: Record<string, Amounts> | null; Shared?: { DiskMB?: number } } | null;
 }
 
 /** NaN, and so unknown, on a node that gives no speed. */
@@ -104,15 +78,13 @@ export function describeNode(node: NomadNode): Partial<SchedulingFacts> {
 export function describeAllocation(allocation: NomadAllocation, node: NomadNode): Description {
   const { Job, AllocatedResources } = allocation;
   const tasks = Object.values(AllocatedResources?.Tasks ?? {});
-  // Whole cores are kept for their task in every phase.
-  const pinnedMhz = ({ Cpu }: Amounts): number => (Cpu?.ReservedCores?.length ? (Cpu.CpuShares ?? 0) : 0);
-  const cpuMhz =
-    tasks.reduce((total, task) => total + pinnedMhz(task), 0) +
-    largestPhase(allocation, (task) => (task.Cpu?.CpuShares ?? 0) - pinnedMhz(task));
+  const sum = (amount: (task: Amounts) => number | undefined): number =>
+    tasks.reduce((total, task) => total + (amount(task) ?? 0), 0);
+  const cpuMhz = sum(({ Cpu }) => Cpu?.CpuShares);
   const reserved = {
     cpuMhz,
     cpuCores: coresIn(cpuMhz, node),
-    memoryBytes: largestPhase(allocation, ({ Memory }) => Memory?.MemoryMB) * MIB,
+    memoryBytes: sum(({ Memory }) => Memory?.MemoryMB) * MIB,
     diskBytes: (AllocatedResources?.Shared?.DiskMB ?? NaN) * MIB,
   };
   const accelerators = tasks.flatMap(({ Devices }) => Devices ?? []).filter(({ Type = '' }) => /^[gn]pu$/i.test(Type));

@@ -50,25 +50,6 @@ test("an allocation has Nomad's facts, in Nomad's MHz, and a steady node's list 
   expect(requests.filter((path) => path === LIST)).toHaveLength(1);
 });
 
-test.each([
-  [{ Hook: 'prestart' }, [], 500, 100],
-  [{ Hook: 'prestart' }, [0], 700, 100],
-  [{ Hook: 'poststop' }, [], 500, 100],
-  [{ Hook: 'prestart', Sidecar: true }, [], 700, 164],
-  [{ Hook: 'poststart' }, [], 700, 164],
-])(
-  'with a second task that is %j and has the cores %j, Nomad keeps %i MHz and %i MiB',
-  async (when, cores, mhz, mib) => {
-    const listed = allocation(ALLOC);
-    const second = { Cpu: { CpuShares: 200, ReservedCores: cores }, Memory: { MemoryMB: 100 } };
-    const Tasks = { ...listed.AllocatedResources.Tasks, second };
-    const AllocatedResources = { Tasks, TaskLifecycles: { web: null, second: when } };
-    const { watch } = await nomadHost({ [LIST]: [{ ...listed, AllocatedResources }] });
-    const { reserved } = (await (await watch()).next()).of(ALLOC);
-    expect(reserved).toMatchObject({ cpuMhz: mhz, memoryBytes: mib * MIB });
-  },
-);
-
 const DRAINED = { Status: 'complete', UpdatedAt: '2026-03-01T10:00:00Z', Meta: { message: 'new fans' } };
 const CORDON = { Message: 'Node marked as ineligible for scheduling', Timestamp: '2026-03-02T10:00:00Z' };
 
