@@ -20,6 +20,7 @@ const NEEDED = [
   'dist/common',
   'dist/proto',
   'node_modules/@bufbuild/protobuf',
+  'node_modules/@exodus/bytes',
   'node_modules/commander',
 ];
 

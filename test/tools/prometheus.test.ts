@@ -47,7 +47,9 @@ async function startFleet(): Promise<string> {
   await client.call(Schedulers, 'pushSchedulerRecords', { pool: 'default', records: [record] });
   agent = startAgentProcess(grpc, ['--pool', 'real', '--nvidia-smi', '/bin/false']);
   const impossible = new FixtureHost({ memoryTotalBytes: 32 * GIB });
-  impossible.addCgroup(cgroupPaths.docker(fixtureContainerId(1)), { memoryBytes: 64 * GIB, pids: [100] });
+  for (const n of [1, 2]) {
+    impossible.addCgroup(cgroupPaths.docker(fixtureContainerId(n)), { memoryBytes: 24 * GIB, pids: [100 + n] });
+  }
   startAgentProcess(grpc, ['--pool', 'real', '--node-name', 'node2', ...impossible.args]);
   return http;
 }
