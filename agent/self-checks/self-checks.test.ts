@@ -70,6 +70,10 @@ test.each([
   ],
   ['a display server', reading([job('a', granted())], [{ name: 'Xorg', user: 'gdm', graphicsOnly: true }])],
   ['a process that has exited', reading([job('a', granted())], [of('', { exited: true })])],
+  [
+    'Nomad allocations that add up to more',
+    reading(['a', 'b'].map((id) => job(id, { runtime: 'nomad', reserved: { cpuCores: 8 } }))),
+  ],
   ['Slurm jobs that share all the cores', reading(['a', 'b'].map((id) => job(id, reserving({ cpuCores: 8 }))))],
   ['containers with high limits', reading(['a', 'b'].map((id) => container(id, reserving({ cpuCores: 64 }))))],
   [
