@@ -4,6 +4,9 @@ import type { MethodDefinition, ServiceDefinition } from '@grpc/grpc-js';
 /** The version of the ingest protocol, sent in Hello. */
 export const PROTOCOL_VERSION = 1;
 
+/** An aggregator refuses a report that is dated later than this after the present. */
+export const MAX_AHEAD_MS = 60_000;
+
 /** A generated message's functions. */
 export interface Codec<Message> {
   encode(message: Message, writer?: BinaryWriter): { finish(): Uint8Array };

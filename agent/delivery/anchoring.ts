@@ -1,11 +1,9 @@
 import type { HostClock } from '../../common/host-clock.js';
-import { MINUTE_MS } from '../../common/units.js';
+import { MAX_AHEAD_MS } from '../../proto/rpc.js';
 import type { Epoch } from './epoch.js';
 
 /** An error smaller than this is left alone, so that reports stay on multiples of the interval. */
 const CLOSE_ENOUGH_MS = 1000;
-/** An aggregator refuses reports that are further ahead than this. */
-const AHEAD_MS = MINUTE_MS;
 
 function endMs({ header }: Epoch): number {
   return header.lastToMs + (header.offsetMs ?? 0);
@@ -61,9 +59,9 @@ export function offsetsMs(epochs: readonly Epoch[]): Map<Epoch, number> {
     const { bootId, baseMs, lastToMs, offsetMs = 0 } = epoch.header;
     if (bootId !== '' && bootId === current.header.bootId) {
       // Within one boot the monotonic clock gives the exact time.
-      offsets.set(epoch, epoch.anchorMs > current.anchorMs + AHEAD_MS ? current.anchorMs - baseMs : offsetMs);
+      offsets.set(epoch, epoch.anchorMs > current.anchorMs + MAX_AHEAD_MS ? current.anchorMs - baseMs : offsetMs);
     } else {
-      offsets.set(epoch, endMs(epoch) > endMs(current) + AHEAD_MS ? nextStartMs - lastToMs : offsetMs);
+      offsets.set(epoch, endMs(epoch) > endMs(current) + MAX_AHEAD_MS ? nextStartMs - lastToMs : offsetMs);
     }
     nextStartMs = epoch.fromMs + offsets.get(epoch)!;
   }

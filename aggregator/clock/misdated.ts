@@ -1,7 +1,8 @@
 import { floorTo, formatDuration, HOUR_MS, MINUTE_MS } from '../../common/units.js';
+import { MAX_AHEAD_MS } from '../../proto/rpc.js';
 import type { Context } from '../core/context.js';
 import { SLOT_MS } from '../model/buckets/slot-sums.js';
-import { MAX_AHEAD_MS, type TimeAhead } from '../model/clock.js';
+import type { TimeAhead } from '../model/clock.js';
 import { LEDGER_STEP_MS } from '../model/ledger/ledger-sums.js';
 import type { PoolAhead } from '../store/future.js';
 

@@ -1,6 +1,7 @@
 import { SECOND_MS } from '../../common/units.js';
+import { MAX_AHEAD_MS } from '../../proto/rpc.js';
 import type { Context, Task } from '../core/context.js';
-import { highestFloorMs, MAX_AHEAD_MS, type Proposal } from '../model/clock.js';
+import { highestFloorMs, type Proposal } from '../model/clock.js';
 import { shardsOf } from '../store/key-layout.js';
 import { findTimeAhead, removeMisdated } from './misdated.js';
 

@@ -1,8 +1,9 @@
 import { invalid, PoolstatError } from '../../common/errors.js';
 import { formatDuration, MINUTE_MS } from '../../common/units.js';
 import type { Report } from '../../proto/generated/poolstat/v1/report.js';
+import { MAX_AHEAD_MS } from '../../proto/rpc.js';
 import type { Context } from '../core/context.js';
-import { highestFloorMs, MAX_AHEAD_MS } from '../model/clock.js';
+import { highestFloorMs } from '../model/clock.js';
 import type { Policy } from '../model/policy.js';
 import { LIMITS } from './limits.js';
 

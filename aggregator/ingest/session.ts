@@ -5,11 +5,10 @@ import type { LiveReport, ReportBatch } from '../../proto/generated/poolstat/v1/
 import { DeliveryCounts } from '../../proto/generated/poolstat/v1/nodes.js';
 import { type Facts, Report, type Sample, type SchedulingFacts } from '../../proto/generated/poolstat/v1/report.js';
 import { KnownFacts } from '../../proto/known-facts.js';
-import { decode, encode } from '../../proto/rpc.js';
+import { decode, encode, MAX_AHEAD_MS } from '../../proto/rpc.js';
 import { COMPACT_AFTER_MS, COMPACT_BATCH_REPORTS, firstCompactAfterMs } from '../compaction/schedule.js';
 import { runningIndexEntries } from '../model/allocation-index.js';
 import { slotsOf, slotSums } from '../model/buckets/slot-sums.js';
-import { MAX_AHEAD_MS } from '../model/clock.js';
 import { policyAt } from '../model/policy.js';
 import { packStoredReport, type StoredReport } from '../model/stored-report.js';
 import { Tallies } from '../model/tally.js';

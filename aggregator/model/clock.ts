@@ -1,9 +1,7 @@
 import type { HostClock } from '../../common/host-clock.js';
 import { DAY_MS, floorTo, formatDuration, MINUTE_MS, SECOND_MS } from '../../common/units.js';
+import { MAX_AHEAD_MS } from '../../proto/rpc.js';
 import { AGREE_MS, Dispute } from './clock-dispute.js';
-
-/** A report that is dated later than this after the present is not believed. */
-export const MAX_AHEAD_MS = MINUTE_MS;
 
 /** The highest that a shard's slot floor can be and still let in a report sampled just now. */
 export function highestFloorMs(nowMs: number): number {

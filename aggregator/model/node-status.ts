@@ -1,4 +1,4 @@
-import { MAX_AHEAD_MS } from './clock.js';
+import { MAX_AHEAD_MS } from '../../proto/rpc.js';
 
 export type NodeStatus = 'ready' | 'late' | 'down';
 

@@ -1,5 +1,6 @@
 import { formatDuration, SECOND_MS } from '../../../common/units.js';
-import { type Clock, MAX_AHEAD_MS } from '../../model/clock.js';
+import { MAX_AHEAD_MS } from '../../../proto/rpc.js';
+import type { Clock } from '../../model/clock.js';
 
 /** What is wrong with the time. A clock that was wrong from the start never jumps, and shows only in the nodes' skews. */
 export function clockConcerns(clock: Clock, skewsSeconds: number[]): string[] {
