@@ -41,7 +41,14 @@ export function encode<Message>(codec: Pick<Codec<Message>, 'encode'>, message: 
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
-/** Node reads a string out of a Buffer several times as fast as the portable way. */
+/** Most strings of a report are a few words, such as "up" and "nvlink". This holds the latest for each hash. */
+const words = new Array<string>(1024).fill('');
+const MAX_WORD_BYTES = 16;
+
+/** Seven bytes of a varint hold 49 bits, which a number has room for. */
+const EXACT_VARINT_SCALE = 2 ** 49;
+
+/** Reads what the library's reader does, in half the time. */
 class BufferReader extends BinaryReader {
   private readonly source: Buffer;
 
@@ -52,10 +59,47 @@ class BufferReader extends BinaryReader {
 
   override string(): string {
     const length = this.uint32();
+    const start = this.pos;
     this.pos += length;
     if (this.pos > this.len) throw new RangeError('premature EOF');
-    return this.source.toString(undefined, this.pos - length, this.pos);
+    return length > MAX_WORD_BYTES
+      ? this.source.toString(undefined, start, this.pos)
+      : wordAt(this.source, start, length);
   }
+
+  /** The generated code takes `Number(int64().toString())`. This spares it both a BigInt and the digits. */
+  override int64(): bigint | string {
+    let value = 0;
+    for (let at = this.pos, scale = 1; at < this.len && scale < EXACT_VARINT_SCALE; scale *= 0x80) {
+      const byte = this.source[at++]!;
+      value += (byte & 0x7f) * scale;
+      if (byte >= 0x80) continue;
+      this.pos = at;
+      return new ReadNumber(value) as unknown as bigint;
+    }
+    return super.int64();
+  }
+}
+
+class ReadNumber {
+  constructor(private readonly value: number) {}
+
+  toString(): number {
+    return this.value;
+  }
+}
+
+function wordAt(bytes: Buffer, start: number, length: number): string {
+  let hash = 0;
+  for (let at = 0; at < length; at++) hash = (31 * hash + bytes[start + at]!) & (words.length - 1);
+  const known = words[hash]!;
+  let isSame = known.length === length;
+  for (let at = 0; isSame && at < length; at++) isSame = known.charCodeAt(at) === bytes[start + at];
+  if (isSame) return known;
+  const word = bytes.toString(undefined, start, start + length);
+  // Only where each character is one byte can the two be compared.
+  if (word.length === length) words[hash] = word;
+  return word;
 }
 
 /** For the hot paths; elsewhere a message's own `decode` will do. */

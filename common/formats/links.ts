@@ -29,9 +29,11 @@ export function isLinkInTrouble({ state }: { state: string }): boolean {
   return state === 'down' || state === 'degraded';
 }
 
+const REACH_BY_KIND = new Map<string, LinkReach>(Object.entries(LINK_REACH));
+
 /** Undefined for a kind that this version does not know. */
 export function reachOf({ kind }: { kind: string }): LinkReach | undefined {
-  return Object.hasOwn(LINK_REACH, kind) ? LINK_REACH[kind as LinkKind] : undefined;
+  return REACH_BY_KIND.get(kind);
 }
 
 /** Unique on its node: "mlx5_0/1" for a port of the host, and DEVICE/nvlink for a device's links. */

@@ -39,11 +39,21 @@ export const DEVICE_FIGURES = [
 /** The readings of a device that others use too are not this holder's. */
 const isOwn = ({ device }: Holding): boolean => device.holdings.length === 1;
 
-/** Takes one report into the record of a holder of devices. What a host does not give takes no room. */
-export function recordWork(ledger: AllocationLedger, holder: Holder, node: NodeAttribution, span: Span): void {
-  const { holdings } = holder;
-  if (holdings.length === 0) return;
+/** Takes one report into the records of its holders of devices. What a host does not give takes no room. */
+export function recordWork(node: NodeAttribution, span: Span, ledgerOf: (holder: Holder) => AllocationLedger): void {
   const seconds = Math.ceil((span.toMs - span.fromMs) / SECOND_MS);
+  const holders = node.holders.filter(({ holdings }) => holdings.length > 0);
+  const hostPortsMib = trafficMib(node.host.links, 'fabric');
+  for (const holder of holders) {
+    const [ledger, { holdings }] = [ledgerOf(holder), holder];
+    recordFigures(ledger, holdings, seconds);
+    if (hostPortsMib !== undefined) track((ledger.hostPortsMib ??= []), 0, hostPortsMib, seconds);
+    recordSpin(ledger, holdings, holders.length === 1 ? hostPortsMib : undefined, span);
+    for (const paced of recordTroubles(ledger, holdings, node, span) ?? [ledger]) recordPace(paced, holdings, seconds);
+  }
+}
+
+function recordFigures(ledger: AllocationLedger, holdings: Holding[], seconds: number): void {
   for (const holding of holdings.filter(isOwn)) {
     const device = deviceLedgerOf(ledger, holding);
     DEVICE_FIGURES.forEach(([, read], step) => {
@@ -51,28 +61,26 @@ export function recordWork(ledger: AllocationLedger, holder: Holder, node: NodeA
       if (value !== undefined) track((device.work ??= []), step, value, seconds);
     });
   }
-  const hostPortsMib = trafficMib(node.host.links, 'fabric');
-  if (hostPortsMib !== undefined) track((ledger.hostPortsMib ??= []), 0, hostPortsMib, seconds);
+}
 
-  const isAlone = node.holders.every((other) => other === holder || other.holdings.length === 0);
-  recordSpin(ledger, holdings, isAlone ? hostPortsMib : undefined, span);
-
-  const paces = holdings.flatMap((holding) =>
-    isOwn(holding) && holding.activity === 'busy' ? (holding.device.sample.tensorActivityPercent ?? []) : [],
-  );
-  for (const paced of recordTroubles(ledger, holdings, node, span) ?? [ledger])
-    for (const pace of paces) track((paced.pace ??= []), 0, pace, seconds);
+function recordPace(record: { pace?: Track }, holdings: Holding[], seconds: number): void {
+  for (const holding of holdings) {
+    const pace = holding.device.sample.tensorActivityPercent;
+    if (pace !== undefined && isOwn(holding) && holding.activity === 'busy')
+      track((record.pace ??= []), 0, pace, seconds);
+  }
 }
 
 /** Whether each sign that can be read shows work. */
 function signsOfWork(sample: DeviceSample): [WorkSign, boolean][] {
   const linksMib = addKnown(trafficMib(sample.links, 'peers'), trafficMib(sample.links, 'fabric'));
-  const signs: [WorkSign, number | undefined, number][] = [
-    ['tensor', sample.tensorActivityPercent, LEAST_WORK.tensorPercent],
-    ['memory', sample.memoryBandwidthPercent ?? sample.memoryActivityPercent, LEAST_WORK.memoryPercent],
-    ['links', linksMib, LEAST_WORK.linksMib],
-  ];
-  return signs.flatMap(([sign, amount, least]) => (amount === undefined ? [] : [[sign, amount >= least]]));
+  const memoryPercent = sample.memoryBandwidthPercent ?? sample.memoryActivityPercent;
+  const tensorPercent = sample.tensorActivityPercent;
+  const signs: [WorkSign, boolean][] = [];
+  if (tensorPercent !== undefined) signs.push(['tensor', tensorPercent >= LEAST_WORK.tensorPercent]);
+  if (memoryPercent !== undefined) signs.push(['memory', memoryPercent >= LEAST_WORK.memoryPercent]);
+  if (linksMib !== undefined) signs.push(['links', linksMib >= LEAST_WORK.linksMib]);
+  return signs;
 }
 
 /** When a job hangs, some ranks spin while the one that they wait for is idle or has lost its device. */
@@ -101,6 +109,8 @@ function recordTroubles(
   { host }: NodeAttribution,
   { fromMs, toMs }: Span,
 ): { pace?: Track }[] | undefined {
+  if (!host.links.some(isLinkInTrouble) && !holdings.some(({ device }) => device.sample.links.some(isLinkInTrouble)))
+    return undefined;
   let records: { pace?: Track }[] | undefined;
   for (const { id: deviceId, links } of [
     { id: '', links: host.links },
