@@ -37,6 +37,8 @@ export interface CheckResult {
 export interface Check {
   /** It is stored with each of its findings. */
   name: string;
+  /** It rests at least this long for each node of the fleet. The default suits what is urgent. */
+  restMsANode?: number;
   /** `listed` is what it has listed now. */
   run(listed: Finding[]): Promise<CheckResult>;
 }

@@ -13,6 +13,13 @@ const LEASE_MS = 10 * SECOND_MS;
 /** A check rests this many times as long as it took, so that on a large fleet each stays near 1% of a core. */
 const REST_FACTOR = 100;
 const MAX_REST_MS = 15 * SECOND_MS;
+/** It also rests for each node, up to a large fleet, which it would otherwise read several times for each report. */
+const REST_MS_A_NODE = 10;
+const LARGE_FLEET_NODES = 1000;
+
+function restMsOf({ restMsANode = REST_MS_A_NODE }: Check, tookMs: number, nodes: number): number {
+  return Math.max(Math.min(MAX_REST_MS, REST_FACTOR * tookMs), restMsANode * Math.min(nodes, LARGE_FLEET_NODES));
+}
 
 function failureOf(check: string, cause: string): FindingDraft {
   return {
@@ -41,6 +48,7 @@ export class Checker implements Task {
 
   async run(signal: AbortSignal): Promise<void> {
     const { store, now, clock } = this.context;
+    const nodes = (await store.directory.all()).size;
     for (const check of this.checks) {
       if (signal.aborted) return;
       if (performance.now() < (this.restsUntilMs.get(check) ?? 0)) continue;
@@ -48,7 +56,7 @@ export class Checker implements Task {
       if (!lease) return;
       const startMs = performance.now();
       await this.runOne(check, lease);
-      this.restsUntilMs.set(check, startMs + Math.min(MAX_REST_MS, REST_FACTOR * (performance.now() - startMs)));
+      this.restsUntilMs.set(check, startMs + restMsOf(check, performance.now() - startMs, nodes));
     }
     if (!(await store.leases.keep(LEASE, LEASE_MS))) return;
     await store.findings.noteChecked();

@@ -56,6 +56,8 @@ interface Round {
  */
 export class LevelsCheck implements Check {
   readonly name = 'levels';
+  /** It costs the most, and a level must last for minutes before it is a finding. */
+  readonly restMsANode = 30;
   private candidates = new Map<string, Candidate>();
 
   constructor(private readonly context: Context) {}
