@@ -5,7 +5,7 @@ import { type Stay, staysOf } from '../model/node-stays.js';
 
 /** Read them after the reports, so that they cover the reports' time. */
 export async function compactionRules({ store, settings }: Context, pool: string): Promise<CompactionRules> {
-  const [policies, site, directory, isNotingFaults] = await Promise.all([
+  const [policies, site, directory, hasCurrentFormat] = await Promise.all([
     store.policies.history(pool),
     store.billingSite.get(),
     store.directory.all(),
@@ -16,5 +16,5 @@ export async function compactionRules({ store, settings }: Context, pool: string
     site,
     site.labels.length > 0 ? await store.billingSite.labelValues.kept() : undefined,
   );
-  return { pool, policies, site, labels, isNotingFaults, lateHorizonMs: settings.lateHorizonMs, staysOf: stays };
+  return { pool, policies, site, labels, hasCurrentFormat, lateHorizonMs: settings.lateHorizonMs, staysOf: stays };
 }

@@ -6,6 +6,7 @@ import { type PackedRun, packRun, unpackRun } from './capacity/runs.js';
 import { type AgentNews, takeNews } from './endings/news.js';
 import { accountForGap, accountForSilence, type GapRules } from './gaps.js';
 import { type HistoryState, HistoryWriter } from './history/history-writer.js';
+import { packChunk } from './history/packed-chunk.js';
 import { TIERS } from './history/tiers.js';
 import { noteFaults } from './jobs/faults.js';
 import type { AllocationLedger } from './ledger/allocation-ledger.js';
@@ -23,8 +24,11 @@ import { attributeReport } from './totals/attribution.js';
 export interface CompactionRules extends Omit<GapRules, 'stays'> {
   site: BillingSite;
   labels?: LabelChooser;
-  /** Whether new records list their faults. Not while an aggregator of format 1, which would add none, can run. */
-  isNotingFaults?: boolean;
+  /**
+   * Whether new records list their faults, and the tiers' chunks are packed. Not while an aggregator of format 1 can
+   * run, which would add no faults and read no such chunk.
+   */
+  hasCurrentFormat?: boolean;
   staysOf: (node: string) => readonly Stay[];
 }
 
@@ -73,11 +77,14 @@ export interface Compaction {
   facts: Facts | undefined;
 }
 
-/** The result depends only on the reports and the rules, never on how the reports were split into batches. */
+/**
+ * The result depends only on the reports and the rules, never on how the reports were split into batches. The part
+ * `totals` is the ledger's totals and the capacity, without the allocations' own records.
+ */
 export function compact(
   input: CompactionInput,
   rules: CompactionRules,
-  parts: 'all' | 'ledger' | 'history',
+  parts: 'all' | 'ledger' | 'totals' | 'history',
 ): Compaction {
   const { node } = input;
   const { deviceIds, tiers, running }: CompactedState = input.state
@@ -85,7 +92,7 @@ export function compact(
     : { deviceIds: [], tiers: TIERS.map(() => ({ closed: [] })), running: [] };
   const carried: CapacityState = input.capacity ? unpack(input.capacity) : { runs: [] };
   const history = new HistoryWriter({ deviceIds, tiers });
-  const ledger = new LedgerWriter(node, running, rules.site, rules.labels, rules.isNotingFaults);
+  const ledger = new LedgerWriter(node, running, rules.site, rules.labels, rules.hasCurrentFormat, parts === 'totals');
   const capacity = new CapacityWriter(node, carried.runs.map(unpackRun));
   const gapRules: GapRules = { ...rules, stays: rules.staysOf(node) };
   const storedFacts = (): Facts | undefined => input.facts && decode(Facts, input.facts);
@@ -104,7 +111,7 @@ export function compact(
     factsChanged = facts.apply(report.facts, sample) || factsChanged;
     clockSkewSeconds = sample.agent?.clockSkewSeconds;
     const attribution = attributeReport(node, sample, facts, toMs, policyAt(rules.policies, toMs));
-    if (parts !== 'ledger') history.add(attribution, fromMs, toMs);
+    if (parts === 'all' || parts === 'history') history.add(attribution, fromMs, toMs);
     if (parts !== 'history') {
       if (before) {
         const after = { facts: facts.toFacts(), clockSkewSeconds };
@@ -119,6 +126,8 @@ export function compact(
     }
     throughMs = toMs;
   }
+  if (parts === 'all' && rules.hasCurrentFormat)
+    for (const chunk of history.chunks.flat()) chunk.bytes = packChunk(chunk.bytes);
   return {
     ...{ node, fromMs: input.throughMs, throughMs, history, ledger, capacity, lateNews },
     filed: parts === 'all' ? ledger.file() : [],

@@ -1,6 +1,7 @@
 import { MINUTE_MS } from '../../common/units.js';
 import type { CompactedState } from './compact.js';
 import { decodeBlock, encodeBlock } from './history/block.js';
+import { decodeChunk } from './history/packed-chunk.js';
 import { rewindTier } from './history/tiers.js';
 import type { AllocationLedger } from './ledger/allocation-ledger.js';
 import type { Span } from './ledger/day-parts.js';
@@ -21,7 +22,7 @@ export interface CompactedAhead {
 export function rewindState({ state, finished, chunks, gaps }: CompactedAhead, lastMs: number): CompactedState {
   return {
     ...state,
-    tiers: state.tiers.map((tier, at) => rewindTier(tier, chunks[at]!, lastMs)),
+    tiers: state.tiers.map((tier, at) => rewindTier(tier, chunks[at]!.flatMap(decodeChunk), lastMs)),
     running: [...finished, ...state.running]
       .filter(({ startMs }) => startMs < lastMs)
       .map((ledger) => rewindLedger(ledger, lastMs, gaps)),

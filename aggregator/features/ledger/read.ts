@@ -89,7 +89,7 @@ class LedgerReader {
 
     const rules = await compactionRules(context, shard.pool);
     for (const input of snapshot.inputs) {
-      const compaction = compact(input.throughMs < range.toMs ? input : { ...input, reports: [] }, rules, 'ledger');
+      const compaction = compact(input.throughMs < range.toMs ? input : { ...input, reports: [] }, rules, 'totals');
       for (const [fromMs, rows] of compaction.ledger.totals.byTime)
         this.visit(shard.pool, { fromMs, toMs: fromMs + LEDGER_STEP_MS, rows });
       await this.capacity.takeUnstored(shard.pool, compaction);

@@ -8,7 +8,8 @@ import { UNMEASURED } from '../../model/buckets/metrics.js';
 import { statisticsAt } from '../../model/buckets/statistics.js';
 import { BLOCK_REPORTS, decodeBlock, type Entity } from '../../model/history/block.js';
 import { type Column, fromSteps } from '../../model/history/columns.js';
-import { decodePoints, pointsOf, TIERS } from '../../model/history/tiers.js';
+import { decodeChunk } from '../../model/history/packed-chunk.js';
+import { pointsOf, TIERS } from '../../model/history/tiers.js';
 import { cutoffsOf } from '../../retention/cutoffs.js';
 import { shardOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
@@ -92,7 +93,7 @@ export async function readNodePast(
     }
   } else {
     const chunks = [...compaction.history.chunks[tier]!.map(({ bytes }) => bytes), ...stored];
-    for (const { timeMs, rows: entities } of [...pointsOf(tiers[tier]!), ...chunks.flatMap(decodePoints)]) {
+    for (const { timeMs, rows: entities } of [...pointsOf(tiers[tier]!), ...chunks.flatMap(decodeChunk)]) {
       const read: HistoryRow['read'] = (entity, column) => {
         const found = statisticsAt(entities[entity as number], column);
         return found && { mean: found.sum / found.count, min: found.min, max: found.max };

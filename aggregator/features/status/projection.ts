@@ -14,14 +14,14 @@ import {
 import { LEDGER_STEP_MS } from '../../model/ledger/ledger-sums.js';
 import type { ShardGrowth } from '../../store/growth.js';
 
-/** What each thing takes in Redis, rounded up from the benchmark's measurements on busy nodes. */
+/** What each thing takes in Redis, rounded up from the benchmark's measurements on busy nodes (its section `sizes`). */
 const BYTES = {
-  rawValue: 1.25,
+  rawValue: 1,
   /** A column that is the same throughout a block. */
   steadyColumn: 4,
   block: 600,
-  fiveMinuteValue: 6,
-  hourlyValue: 7,
+  fiveMinuteValue: 4.2,
+  hourlyValue: 5.2,
   node: 45_000,
   reportValue: 14,
   slot: 300,
@@ -37,7 +37,7 @@ const MARKS_SHARE = 0.125;
 
 /** Guesses, for a store too new to show more. */
 const LEDGER_ROWS_PER_SHARD = 40;
-const ALLOCATION_LIFE_MS = 4 * DAY_MS;
+export const ALLOCATION_LIFE_MS = 4 * DAY_MS;
 
 const STEADY_COLUMNS = NODE_COLUMNS.filter(({ steady }) => steady).length;
 const NODE_VALUES = NODE_COLUMNS.length - STEADY_COLUMNS;

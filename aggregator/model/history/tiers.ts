@@ -63,9 +63,9 @@ export function pointsOf({ open, closed }: TierState): TierPoint[] {
   return [...decodePoints(Buffer.concat(closed)), ...(open ? [open] : [])];
 }
 
-/** A tier as it was at `lastMs`, given its stored chunks from that time's point on. */
-export function rewindTier(state: TierState, chunks: Buffer[], lastMs: number): TierState {
-  const points = [...chunks.flatMap(decodePoints), ...pointsOf(state)].filter(({ timeMs }) => timeMs < lastMs);
+/** A tier as it was at `lastMs`, given the points of its stored chunks from that time's point on. */
+export function rewindTier(state: TierState, stored: TierPoint[], lastMs: number): TierState {
+  const points = [...stored, ...pointsOf(state)].filter(({ timeMs }) => timeMs < lastMs);
   const open = points.pop();
   return { open, closed: points.map(encodePoint) };
 }

@@ -92,9 +92,26 @@ export interface AllocationLedger extends Fate {
 
 export function openLedger(node: string, { facts, group }: Holder, startMs: number): AllocationLedger {
   const { id, runtime, name, namespace, jobId, jobName, owner, queue } = facts;
-  const names = { id, node, runtime, name, namespace, jobId, jobName, owner, group, queue };
-  const outline = { stepMs: MINUTE_MS, millicores: [], mib: [], devices: [] };
-  return { ...names, terms: [], startMs, endMs: startMs, sums: emptyLedgerSums(), ...outline };
+  return {
+    id,
+    node,
+    runtime,
+    name,
+    namespace,
+    jobId,
+    jobName,
+    owner,
+    group,
+    queue,
+    terms: [],
+    startMs,
+    endMs: startMs,
+    sums: emptyLedgerSums(),
+    stepMs: MINUTE_MS,
+    millicores: [],
+    mib: [],
+    devices: [],
+  };
 }
 
 /** Takes in a holder's facts, and gives the search terms that are new. */
@@ -121,7 +138,6 @@ export function deviceLedgerOf(ledger: AllocationLedger, { device: { facts } }: 
 
 /** Takes one report into the peaks, the outline and the idle spells. */
 export function outline(ledger: AllocationLedger, holder: Holder, fromMs: number, toMs: number): void {
-  ledger.endMs = toMs;
   takeSample(ledger, holder.sample);
   while (toMs - ledger.startMs > ledger.stepMs * OUTLINE_STEPS) coarsen(ledger);
   const step = Math.floor((toMs - 1 - ledger.startMs) / ledger.stepMs);

@@ -54,6 +54,8 @@ export class LedgerWriter {
     site: BillingSite = DEFAULT_SITE,
     private readonly labels: LabelChooser = new LabelChooser(site),
     private readonly isNotingFaults: boolean = false,
+    /** Only `totals` will be read, so the records need no outlines. */
+    private readonly isForTotals: boolean = false,
   ) {
     this.parts = DayParts.of(site.timeZone);
     for (const ledger of running) ledger.pieces = [...(ledger.pieces ?? []), ...oldPieces(ledger, this.parts)];
@@ -67,7 +69,7 @@ export class LedgerWriter {
   add(node: NodeAttribution, fromMs: number, toMs: number): void {
     const { holders, allocationsUnknown } = node;
     this.charge(holders, { fromMs, toMs });
-    for (const holder of holders) recordWork(this.byId.get(holder.facts.id)!.ledger, holder, node, { fromMs, toMs });
+    if (!this.isForTotals) recordWork(node, { fromMs, toMs }, ({ facts }) => this.byId.get(facts.id)!.ledger);
     if (this.byId.size === holders.length) return;
     // An agent that cannot list allocations repeats those that it knew, so one that it drops has ended.
     // It says nothing of those from before it started.
@@ -93,7 +95,8 @@ export class LedgerWriter {
             chargeDevice(sums, holding, durationMs);
         }
       }
-      outline(ledger, holder, span.fromMs, span.toMs);
+      ledger.endMs = span.toMs;
+      if (!this.isForTotals) outline(ledger, holder, span.fromMs, span.toMs);
     }
   }
 
