@@ -1,8 +1,12 @@
 import { createHash } from 'node:crypto';
-import { GIB, MIB } from '../common/units.js';
+import { isDeepStrictEqual } from 'node:util';
+import { GIB, HOUR_MS, KIB, MIB } from '../common/units.js';
 import { Facts, type HostSample, type Report, Sample } from '../proto/generated/poolstat/v1/report.js';
 
-/** A value is a multiple of `step`, and moves by at most `noise` times `max` a report, unless it `hold`s. */
+/**
+ * A value moves by at most `noise` times `max` a report, unless it `hold`s. It is a multiple of `step`, which is what
+ * Poolstat's history rounds it to, so that a peer has no more digits to store.
+ */
 interface Kind {
   max: number;
   step: number;
@@ -13,15 +17,18 @@ interface Kind {
 const PERCENT: Kind = { max: 100, step: 0.01, noise: 0.08 };
 const WHOLE_PERCENT: Kind = { max: 100, step: 1, noise: 0.15 };
 const SLOW_PERCENT: Kind = { max: 100, step: 0.01, noise: 0.002 };
-const BYTES: Kind = { max: 512 * GIB, step: 4096, noise: 0.001 };
+const SLOW_TENTHS: Kind = { ...SLOW_PERCENT, step: 0.1 };
+const BYTES: Kind = { max: 512 * GIB, step: MIB, noise: 0.001 };
 const DEVICE_BYTES: Kind = { max: 80 * GIB, step: MIB, noise: 0.01, hold: 0.8 };
-const RATE: Kind = { max: 2e8, step: 1, noise: 0.1 };
+const RATE: Kind = { max: 2e8, step: KIB, noise: 0.1 };
+const LINK_RATE: Kind = { max: 2e10, step: MIB, noise: 0.1 };
 const TEMPERATURE: Kind = { max: 90, step: 1, noise: 0.015 };
-const WATTS: Kind = { max: 700, step: 0.01, noise: 0.06 };
+const WATTS: Kind = { max: 700, step: 0.1, noise: 0.06 };
 const COUNT: Kind = { max: 2000, step: 1, noise: 0.01, hold: 0.7 };
 const TOTAL: Kind = { max: 2048 * GIB, step: GIB, noise: 0 };
+const ERRORS: Kind = { max: 8, step: 1, noise: 0 };
 
-/** Every value here is one that Poolstat keeps in its raw history, so that both sides store the same. */
+/** Poolstat keeps each of these in its raw history, but a link's values only as sums over the node. */
 const HOST = {
   cpuUsedCores: PERCENT,
   memoryUsedBytes: BYTES,
@@ -39,9 +46,14 @@ const HOST = {
   diskWriteBytesPerSecond: RATE,
   networkReceiveBytesPerSecond: RATE,
   networkTransmitBytesPerSecond: RATE,
-  cpuPressurePercent: SLOW_PERCENT,
-  memoryPressurePercent: SLOW_PERCENT,
-  ioPressurePercent: SLOW_PERCENT,
+  cpuPressurePercent: SLOW_TENTHS,
+  memoryPressurePercent: SLOW_TENTHS,
+  ioPressurePercent: SLOW_TENTHS,
+  oomKills: ERRORS,
+  memoryCorrectedErrors: ERRORS,
+  memoryUncorrectedErrors: ERRORS,
+  pcieCorrectedErrors: ERRORS,
+  pcieUncorrectedErrors: ERRORS,
 };
 const DEVICE = {
   utilizationPercent: WHOLE_PERCENT,
@@ -52,12 +64,16 @@ const DEVICE = {
   temperatureCelsius: TEMPERATURE,
   coreClockMhz: COUNT,
   memoryClockMhz: COUNT,
+  memoryTemperatureCelsius: TEMPERATURE,
+  smActivityPercent: WHOLE_PERCENT,
+  tensorActivityPercent: WHOLE_PERCENT,
 };
+const LINK = { receiveBytesPerSecond: LINK_RATE, transmitBytesPerSecond: LINK_RATE, errors: ERRORS };
 const ALLOCATION = {
   cpuCores: PERCENT,
   cpuUserCores: PERCENT,
   cpuSystemCores: SLOW_PERCENT,
-  throttledSeconds: SLOW_PERCENT,
+  throttledSeconds: SLOW_TENTHS,
   memoryWorkingSetBytes: BYTES,
   memoryUsageBytes: BYTES,
   memoryRssBytes: BYTES,
@@ -89,6 +105,8 @@ export const QUERIED_NAMES: string[] = [
 export interface Fleet {
   nodes: number;
   allocations: number;
+  /** If given, each allocation ends after this long, and an hour later another takes its place. */
+  allocationLifeMs?: number;
   columns: FleetColumn[];
   /** One for all nodes to fill in, so that making reports costs little. */
   sample: Sample;
@@ -113,15 +131,36 @@ function columnsOf(
 
 /** With no allocations, a fleet has only the queried series. */
 export function fleetOf(nodes: number, allocations: number): Fleet {
+  const up = { state: 'up', recentErrors: 0 };
+  const ports = Array.from({ length: DEVICES }, (_, at) => ({
+    ...up,
+    id: `mlx5_${at}/1`,
+    kind: 'infiniband',
+    rateGbps: 400,
+    width: 4,
+  }));
+  const deviceLinks = [
+    { ...up, id: 'nvlink', kind: 'nvlink', rateGbps: 3824.928, width: 18 },
+    { ...up, id: 'pcie', kind: 'pcie', rateGbps: 504.1, width: 16 },
+  ];
+  const hasLinks = allocations > 0;
   const sample = Sample.create({
-    host: { cpuTotalCores: 128, filesystems: [{ device: '/dev/nvme0n1p2', mountpoint: '/' }] },
-    devices: Array.from({ length: DEVICES }, () => ({ health: 'ok' })),
+    host: {
+      cpuTotalCores: 128,
+      filesystems: [{ device: '/dev/nvme0n1p2', mountpoint: '/' }],
+      links: hasLinks ? ports : [],
+    },
+    devices: Array.from({ length: DEVICES }, () => ({ health: 'ok', links: hasLinks ? deviceLinks : [] })),
     allocations: Array.from({ length: allocations }, () => ({ usage: {} })),
   });
   const all = [
     ...columnsOf('host', HOST, {}, sample.host),
     ...sample.devices.flatMap((device, at) => columnsOf('gpu', DEVICE, { gpu: `${at}` }, device)),
     ...sample.allocations.flatMap(({ usage }, at) => columnsOf('alloc', ALLOCATION, { alloc: `job-${at}` }, usage)),
+    ...sample.host!.links.flatMap((link) => columnsOf('link', LINK, { link: link.id }, link)),
+    ...sample.devices.flatMap(({ links }, at) =>
+      links.flatMap((link) => columnsOf('link', LINK, { gpu: `${at}`, link: link.id }, link)),
+    ),
   ];
   const columns = allocations > 0 ? all : all.filter(({ name }) => QUERIED_NAMES.includes(name));
   return { nodes, allocations, columns, sample };
@@ -140,9 +179,10 @@ export class FleetNode {
   readonly values: Float64Array;
   private readonly levels: Float64Array;
   private readonly deviceIds: string[];
-  private readonly allocationIds: string[];
+  /** For each place, how many allocations have had it before. Undefined while it is empty. */
+  private generations: (number | undefined)[] | undefined;
+  private allocationIds: string[] = [];
   private seed: number;
-  private sentFacts = false;
 
   constructor(
     private readonly fleet: Fleet,
@@ -153,7 +193,6 @@ export class FleetNode {
     this.levels = Float64Array.from(fleet.columns, () => this.random());
     this.values = new Float64Array(fleet.columns.length);
     this.deviceIds = Array.from({ length: DEVICES }, (_, at) => `GPU-${uuidOf(`${index} gpu ${at}`)}`);
-    this.allocationIds = Array.from({ length: fleet.allocations }, (_, at) => uuidOf(`${index} allocation ${at}`));
   }
 
   step(): Float64Array {
@@ -168,7 +207,7 @@ export class FleetNode {
     return values;
   }
 
-  /** Takes a step, and gives it as a report. The first has the facts. Its sample lasts until the fleet's next report. */
+  /** Takes a step, and gives it as a report. It has the facts if they are new. Its sample lasts until the fleet's next report. */
   report(fromMs: number, toMs: number): Report {
     const values = this.step();
     const { columns, sample } = this.fleet;
@@ -180,10 +219,25 @@ export class FleetNode {
     disk.usedBytes = host.diskUsedBytes;
     disk.availableBytes = host.diskTotalBytes - host.diskUsedBytes;
     sample.devices.forEach((device, at) => (device.id = this.deviceIds[at]!));
-    sample.allocations.forEach((allocation, at) => (allocation.id = this.allocationIds[at]!));
-    const facts = this.sentFacts ? undefined : this.facts();
-    this.sentFacts = true;
-    return { fromMs, toMs, facts, sample };
+    const isChanged = this.moveAllocationsTo(toMs);
+    sample.allocations.forEach((allocation, at) => (allocation.id = this.allocationIds[at] ?? ''));
+    const allocations = sample.allocations.filter((_, at) => this.generations![at] !== undefined);
+    return { fromMs, toMs, facts: isChanged ? this.facts() : undefined, sample: { ...sample, allocations } };
+  }
+
+  /** Says whether any has begun or ended. */
+  private moveAllocationsTo(timeMs: number): boolean {
+    const { allocations, allocationLifeMs } = this.fleet;
+    const generations = Array.from({ length: allocations }, (_, at) => {
+      if (allocationLifeMs === undefined) return 0;
+      const periodMs = allocationLifeMs + HOUR_MS;
+      const shiftedMs = timeMs + (at / allocations) * periodMs;
+      return shiftedMs % periodMs < allocationLifeMs ? Math.floor(shiftedMs / periodMs) : undefined;
+    });
+    if (isDeepStrictEqual(generations, this.generations)) return false;
+    this.generations = generations;
+    this.allocationIds = generations.map((generation, at) => uuidOf(`${this.index} allocation ${at} ${generation}`));
+    return true;
   }
 
   /** Each of the first allocations holds a device, so that the ledger has its full work to do. */
@@ -191,9 +245,11 @@ export class FleetNode {
     return Facts.create({
       host: { hostname: this.name, cpuTotalMhz: 320_000 },
       devices: this.deviceIds.map((id, index) => ({ id, index, vendor: 'nvidia', model: 'NVIDIA H100 80GB HBM3' })),
-      allocations: this.allocationIds.map((id, at) => {
+      allocations: this.allocationIds.flatMap((id, at) => {
+        const generation = this.generations![at];
+        if (generation === undefined) return [];
         const team = `team-${(this.index + at) % OWNERS}`;
-        const job = `job-${this.index >> 2}-${at}`;
+        const job = `job-${this.index >> 2}-${at}${generation ? `-${generation}` : ''}`;
         const names = {
           id,
           runtime: 'kubernetes',

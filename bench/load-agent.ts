@@ -7,10 +7,11 @@ import {
 import { Report } from '../proto/generated/poolstat/v1/report.js';
 import { encode, grpcMethod, PROTOCOL_VERSION } from '../proto/rpc.js';
 import type { FleetNode } from './fleet.js';
+import { type Certificate, urlOf } from './http.js';
 
 const METHOD = grpcMethod(IngestServiceDefinition, IngestServiceDefinition.methods.streamReports);
 const EPOCH = 'bench';
-/** As many as a peer gets in one request. */
+/** Of a backlog. */
 const REPORTS_PER_BATCH = 10;
 /** Before each gRPC message: a flag for compression, and its length. */
 const PREFIX_BYTES = 5;
@@ -29,7 +30,7 @@ export class LoadAgent {
   private waiting: { resolve(response: StreamReportsResponse): void; reject(error: Error): void } | undefined;
 
   constructor(
-    target: string,
+    { grpc, certificate }: { grpc: string; certificate: Certificate | undefined },
     key: string,
     private readonly node: FleetNode,
     private readonly intervalMs: number,
@@ -41,7 +42,7 @@ export class LoadAgent {
     const failOnStatus = ({ 'grpc-status': status, 'grpc-message': message }: IncomingHttpHeaders): void => {
       if (status !== undefined) fail(new Error(`${node.name}'s stream ended: ${decodeURI(String(message))}`));
     };
-    this.connection = connect(`http://${target}`).on('error', fail);
+    this.connection = connect(urlOf(grpc, certificate), { ca: certificate?.pem }).on('error', fail);
     this.stream = this.connection
       .request({
         ':method': 'POST',

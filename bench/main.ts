@@ -9,15 +9,18 @@ import { createProgram, runProgram } from '../common/program.js';
 import { formatBytes } from '../common/units.js';
 import { agentCost } from './agent.js';
 import { anyAge } from './any-age.js';
-import { ingestHour, ingestPrometheus, scaling } from './ingest.js';
+import { backlogHour, scaling } from './backlog.js';
 import { nomadTotals } from './nomad.js';
 import { nomadProgram, peerVersion } from './peers.js';
-import { monitorDay, sizing, totals } from './queries.js';
+import { monitorDay, totals } from './queries.js';
 import { realRate } from './real-rate.js';
+import { reportCost } from './report-cost.js';
 import { formatResults, type Result, say } from './results.js';
+import { sizes, sizing } from './sizes.js';
 
 interface Options {
   nodes?: number;
+  cycles?: number;
   jobs?: number;
   cache?: string;
 }
@@ -31,26 +34,28 @@ interface Section {
 const SECTIONS: Record<string, Section> = {
   agent: { run: agentCost },
   nomad: { run: nomadTotals, beforeBox: nomadProgram },
-  ingest: { run: ingestHour },
-  prometheus: { run: ingestPrometheus },
+  'report-cost': { run: (nodes, { cycles }) => reportCost(nodes, cycles) },
+  backlog: { run: backlogHour },
   totals: { run: totals },
   monitor: { run: monitorDay },
   scaling: { run: scaling },
   'real-rate': { run: realRate },
   'any-age': { run: (_nodes, { jobs, cache }) => anyAge(jobs, cache) },
+  sizes: { run: sizes },
   sizing: { run: sizing },
 };
 
 async function describeMachine(): Promise<string> {
   const redis = execFileSync(await ensureRedisServer(undefined, say), ['--version'], { encoding: 'utf8' });
-  const peers = (['prometheus-node-exporter', 'victoria-metrics', 'prometheus'] as const).map(peerVersion);
+  const peers = (['prometheus-node-exporter', 'victoria-metrics'] as const).map(peerVersion);
   const hardware = `${cpus().length} x ${cpus()[0]?.model}, ${formatBytes(totalmem())}`;
   return `${hardware}; Node ${process.version}, Redis ${/v=(\S+)/.exec(redis)?.[1]}, ${peers.join(', ')}`;
 }
 
 const program = createProgram('bench', 'Measures Poolstat and its peers side by side')
   .argument('[SECTION...]', `${Object.keys(SECTIONS).join(', ')} (default: all)`)
-  .option('--nodes <N>', 'a smaller fleet for ingest, monitor and real-rate, while tuning', Number)
+  .option('--nodes <N>', 'a smaller fleet for report-cost, backlog, monitor and real-rate, while tuning', Number)
+  .option('--cycles <N>', 'fewer cycles of compaction for report-cost, while tuning', Number)
   .option('--jobs <N>', 'a smaller store for any-age, while tuning', Number)
   .option('--cache <FOLDER>', "keeps any-age's stores there, for a later run within a day")
   .action(async (names: string[], options: Options) => {

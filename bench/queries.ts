@@ -1,17 +1,14 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { aggregatorSettings } from '../aggregator/core/settings/index.js';
-import { projectPoolBytes } from '../aggregator/features/status/projection.js';
 import { PACKAGE_ROOT } from '../common/package-info.js';
-import { defaultSettings } from '../common/settings.js';
-import { floorTo, GIB, HOUR_MS, MIB, MINUTE_MS } from '../common/units.js';
+import { floorTo, HOUR_MS, MIB, MINUTE_MS } from '../common/units.js';
 import { LedgerServiceDefinition } from '../proto/generated/poolstat/v1/ledger.js';
 import { NodeServiceDefinition } from '../proto/generated/poolstat/v1/nodes.js';
 import { fleetOf, type Span } from './fleet.js';
 import { entryPoint, medianMs, Scope } from './processes.js';
 import { type Result, say } from './results.js';
 import { POOL, Stack } from './stack.js';
-import { Tsdb } from './tsdb.js';
+import { VictoriaMetrics } from './victoria-metrics.js';
 
 /** A day at 60 s of the series that the pool query reads, into Poolstat and VictoriaMetrics. */
 export async function monitorDay(nodes: number = 1000): Promise<Result[]> {
@@ -32,43 +29,58 @@ export async function monitorDay(nodes: number = 1000): Promise<Result[]> {
     return medianMs(100, () => stack.get(path));
   });
   return Scope.run(async (scope) => {
-    const peer = await Tsdb.start(scope, 'victoria-metrics');
-    await peer.ingest(fleet, span);
-    const [raw, rolled] = [await peer.poolQueryMs('raw', span, 3), await peer.poolQueryMs('rolled', span, 100)];
-    const measure = `pool monitor, 24 h at 60 s, ${nodes} nodes`;
-    return [
-      { measure, ours, unit: 'ms', peer: { name: 'VictoriaMetrics, raw', value: raw }, target: 1 / 40 },
-      { measure, ours, unit: 'ms', peer: { name: 'VictoriaMetrics, pre-rolled', value: rolled }, target: 1.5 },
-    ];
+    const peer = await VictoriaMetrics.start(scope);
+    await peer.load(fleet, span);
+    const rolled = { name: 'VictoriaMetrics, pre-rolled', value: await peer.poolQueryMs(span, 100) };
+    return [{ measure: `pool monitor, 24 h at 60 s, ${nodes} nodes`, ours, unit: 'ms', peer: rolled, target: 1.5 }];
   });
 }
 
 /** Node totals through the API, and through the command against the least that a script can do. */
 export async function totals(): Promise<Result[]> {
-  const withReadyNodes = (nodes: number, measure: (stack: Stack) => Promise<Result[]>): Promise<Result[]> =>
+  const withReadyNodes = (
+    nodes: number,
+    measure: (stack: Stack, sentMs: number) => Promise<Result[]>,
+  ): Promise<Result[]> =>
     Scope.run(async (scope) => {
       const stack = await Stack.start(scope);
-      // At this interval a node stays ready for longer than the measurements take.
+      // At this interval a node stays ready for the minute that the measurements may take.
       const agents = await stack.connect(fleetOf(nodes, 10), MINUTE_MS);
-      const nowMs = Date.now();
+      const [nowMs, sentMs] = [Date.now(), performance.now()];
       await Promise.all(agents.map((agent) => agent.send(nowMs - 15 * MINUTE_MS, nowMs)));
-      return measure(stack);
+      return measure(stack, sentMs);
     });
 
-  const ofApi = await withReadyNodes(1000, async (stack) => {
+  const ofApi = await withReadyNodes(1000, async (stack, sentMs) => {
     const client = stack.client();
     const listMs = await medianMs(50, async () => {
       const { nodes } = await client.call(NodeServiceDefinition, 'listNodes', {});
       if (nodes.filter((node) => node.allocatedResourceUsage).length !== 1000)
         throw new Error('not every node has its totals');
     });
+    const scrape = async (path: string): Promise<[ms: number, mib: number]> => [
+      await medianMs(5, () => stack.get(path)),
+      (await stack.get(path)).byteLength / MIB,
+    ];
+    const [scrapeMs, scrapeMib] = await scrape('/metrics');
+    const [linklessMs, linklessMib] = await scrape(
+      '/metrics?collect=pools,nodes,devices,groups,schedulers,agents,aggregator',
+    );
     const usageMs = await medianMs(5, () => client.call(LedgerServiceDefinition, 'getUsage', {}));
-    const scrapeMs = await medianMs(5, () => stack.get('/metrics'));
+    // A late node has few series, and a compacted one nothing to work through.
+    if (performance.now() - sentMs > MINUTE_MS) throw new Error('the measurements outlasted their reports');
     return [
       { measure: 'totals of 1000 nodes in one call, decoded', ours: listMs, unit: 'ms', target: 100 },
-      { measure: 'usage by owner, 1000 nodes with 15 reports each not yet compacted', ours: usageMs, unit: 'ms' },
-      { measure: '/metrics of 1000 nodes, with gzip', ours: scrapeMs, unit: 'ms' },
-      { measure: '  as text', ours: (await stack.get('/metrics')).byteLength / MIB, unit: 'MiB' },
+      {
+        measure: 'usage by owner, 1000 nodes with 15 reports each not yet compacted',
+        ours: usageMs,
+        unit: 'ms',
+        target: 400,
+      },
+      { measure: '/metrics of 1000 nodes, with gzip', ours: scrapeMs, unit: 'ms', target: 400 },
+      { measure: '  as text', ours: scrapeMib, unit: 'MiB' },
+      { measure: '  without the links', ours: linklessMs, unit: 'ms' },
+      { measure: '  as text', ours: linklessMib, unit: 'MiB' },
     ];
   });
   const ofCommand = await withReadyNodes(100, async (stack) => {
@@ -86,19 +98,4 @@ export async function totals(): Promise<Result[]> {
     ];
   });
   return [...ofApi, ...ofCommand];
-}
-
-/** Not measured: worked out from the sizes of single things, as `poolstat status` does. */
-export function sizing(): Promise<Result[]> {
-  const results = [100, 1000, 10_000, 100_000].map((nodes): Result => {
-    const shapes = Array.from({ length: nodes }, () => ({ intervalMs: 10_000, devices: 8, allocations: 10 }));
-    const bytes = projectPoolBytes(defaultSettings(aggregatorSettings), Math.max(POOL.shards, nodes / 1000), shapes);
-    return {
-      measure: `Redis at default retention, ${nodes} nodes (extrapolated)`,
-      ours: bytes / GIB,
-      unit: 'GiB',
-      target: nodes === 1000 ? 6 : undefined,
-    };
-  });
-  return Promise.resolve(results);
 }

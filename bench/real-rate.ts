@@ -8,9 +8,9 @@ import { medianMs, memoryMib, percentile, Scope } from './processes.js';
 import type { Result } from './results.js';
 import { POOL, Stack } from './stack.js';
 
-const INTERVAL_MS = 10_000;
+export const INTERVAL_MS = 10_000;
 /** A node's first compaction comes early, and so has fewer reports than the later ones. */
-const WARM_UP_MS = COMPACT_AFTER_MS + INTERVAL_MS;
+export const WARM_UP_MS = COMPACT_AFTER_MS + INTERVAL_MS;
 
 /** 10,000 nodes, each on its own connection and reporting as an agent does, over one whole cycle of compaction. */
 export function realRate(nodes: number = 10_000): Promise<Result[]> {
@@ -44,14 +44,14 @@ export function realRate(nodes: number = 10_000): Promise<Result[]> {
         measure: `${nodes} nodes every 10 s: aggregator CPU`,
         ours: cpuMs.aggregator / COMPACT_AFTER_MS,
         unit: 'cores',
-        target: 1,
+        target: 0.7,
       },
       { measure: '  Redis CPU', ours: cpuMs.redis / COMPACT_AFTER_MS, unit: 'cores' },
       { measure: '  aggregator peak RSS', ours: memoryMib(stack.pids.aggregator, 'VmHWM'), unit: 'MiB', target: 1024 },
-      { measure: '  acknowledgement, p99', ours: percentile(acknowledgementsMs, 0.99), unit: 'ms', target: 2000 },
+      { measure: '  acknowledgement, p99', ours: percentile(acknowledgementsMs, 0.99), unit: 'ms', target: 1000 },
       { measure: '  monitor of 1 h, median', ours: percentile(monitorMs, 0.5), unit: 'ms' },
       { measure: '  monitor of 1 h, p99', ours: percentile(monitorMs, 0.99), unit: 'ms' },
-      { measure: '  GetNode, median', ours: percentile(nodeMs, 0.5), unit: 'ms' },
+      { measure: '  GetNode, median', ours: percentile(nodeMs, 0.5), unit: 'ms', target: 25 },
     ];
   });
 }

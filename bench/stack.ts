@@ -8,15 +8,19 @@ import { connectionSettings } from '../common/connection.js';
 import { defaultSettings } from '../common/settings.js';
 import { MINUTE_MS } from '../common/units.js';
 import { type Fleet, nodesOf, type Span } from './fleet.js';
+import { type Certificate, connectionTo, urlOf } from './http.js';
 import { LoadAgent } from './load-agent.js';
-import { entryPoint, fetchText, freePort, type Scope, totalCpuMs, until } from './processes.js';
+import { entryPoint, freePort, type Scope, totalCpuMs, until } from './processes.js';
 import { say } from './results.js';
-import { WARM_UP_REPORTS } from './tsdb.js';
 
 export const POOL = { name: 'p0', shards: 8 };
 const CONNECTING_AT_ONCE = 200;
+/** The first reports, which carry the facts, are left out of a backlog's cost. */
+const WARM_UP_REPORTS = 3;
 
 interface StackOptions {
+  /** Turns TLS on. Only `connect` speaks it. */
+  certificate?: Certificate;
   /** Redis loads the snapshot that is there, and writes no append-only file. */
   redisFolder?: string;
   beforeAggregator?: (socket: string, redis: Redis) => Promise<void>;
@@ -31,9 +35,10 @@ export class Stack {
     readonly url: string,
     readonly keyFile: string,
     readonly redis: Redis,
+    readonly certificate: Certificate | undefined,
   ) {}
 
-  static async start(scope: Scope, { redisFolder, beforeAggregator }: StackOptions = {}): Promise<Stack> {
+  static async start(scope: Scope, { certificate, redisFolder, beforeAggregator }: StackOptions = {}): Promise<Stack> {
     const folder = scope.folder();
     const socket = join(folder, 'redis.sock');
     const storage = ['--dir', redisFolder ?? folder, '--appendonly', redisFolder ? 'no' : 'yes', '--save', ''];
@@ -56,19 +61,23 @@ export class Stack {
       socket,
       '--log-level',
       'error',
+      ...(certificate
+        ? ['--force-tls', '--tls-cert-file', certificate.file, '--tls-key-file', certificate.keyFile]
+        : []),
     ];
     const nodeFlags = process.env.POOLSTAT_BENCH_NODE_FLAGS?.split(' ') ?? [];
     const { pid } = scope.start(process.execPath, [...nodeFlags, entryPoint('aggregator'), ...args], {
       stdio: 'inherit',
     });
-    await until('the aggregator', () => fetchText(`http://${http}/readyz`));
+    await until('the aggregator', () => connectionTo(scope, http, certificate)('/readyz'));
     return new Stack(
       scope,
       { aggregator: pid, redis: redisPid },
       grpc,
-      `http://${http}`,
+      urlOf(http, certificate),
       join(folder, 'admin.key'),
       redis,
+      certificate,
     );
   }
 
@@ -99,7 +108,7 @@ export class Stack {
     const [nodes, { key }] = [nodesOf(fleet), this];
     this.scope.defer(() => agents.forEach((agent) => agent.close()));
     while (nodes.length > 0) {
-      const some = nodes.splice(0, CONNECTING_AT_ONCE).map((node) => new LoadAgent(this.grpc, key, node, intervalMs));
+      const some = nodes.splice(0, CONNECTING_AT_ONCE).map((node) => new LoadAgent(this, key, node, intervalMs));
       agents.push(...some);
       await Promise.all(some.map((agent) => agent.connect(POOL.name)));
     }
@@ -115,7 +124,7 @@ export class Stack {
     const warmMs = startMs + WARM_UP_REPORTS * intervalMs;
     await this.sendAll(agents, startMs, warmMs);
     const before = this.cpuMs();
-    // In rounds, so that the nodes move through time together as they do for the peers.
+    // In rounds, so that the nodes move through time together.
     for (let fromMs = warmMs; fromMs < endMs; fromMs += 10 * intervalMs) {
       await this.sendAll(agents, fromMs, Math.min(endMs, fromMs + 10 * intervalMs));
     }
@@ -152,9 +161,20 @@ export class Stack {
     const sizes = new Map<string, number>();
     for (const key of await this.redis.keys(`${KEY_PREFIX}*`)) {
       const kind = /}:([^:]+)/.exec(key)![1]!;
-      sizes.set(kind, (sizes.get(kind) ?? 0) + Number(await this.redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0)));
+      sizes.set(kind, (sizes.get(kind) ?? 0) + (await this.bytesOfKey(key)));
     }
     return sizes;
+  }
+
+  /** Of the keys that match a pattern. */
+  async bytesOf(pattern: string): Promise<number> {
+    let bytes = 0;
+    for (const key of await this.redis.keys(pattern)) bytes += await this.bytesOfKey(key);
+    return bytes;
+  }
+
+  private async bytesOfKey(key: string): Promise<number> {
+    return Number(await this.redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0));
   }
 
   private async sendAll(agents: LoadAgent[], fromMs: number, toMs: number): Promise<void> {

@@ -4,7 +4,6 @@ import { fleetOf, type Span } from './fleet.js';
 import { medianMs, percentile, Scope } from './processes.js';
 import { type Result, say } from './results.js';
 import { POOL, Stack } from './stack.js';
-import { Tsdb } from './tsdb.js';
 
 const spanOf = (reports: number): Span => ({
   endMs: floorTo(Date.now(), MINUTE_MS) - 10 * MINUTE_MS,
@@ -12,11 +11,11 @@ const spanOf = (reports: number): Span => ({
   reports,
 });
 
-/** The same hour of 1,000 nodes into Poolstat and VictoriaMetrics. */
-export async function ingestHour(nodes: number = 1000): Promise<Result[]> {
+/** An hour of 1,000 nodes sent flat out, ten reports a message, as after an outage. No peer gets the same work. */
+export function backlogHour(nodes: number = 1000): Promise<Result[]> {
   const [fleet, span] = [fleetOf(nodes, 10), spanOf(360)];
   const values = fleet.nodes * fleet.columns.length * span.reports;
-  const ours = await Scope.run(async (scope) => {
+  return Scope.run(async (scope) => {
     const stack = await Stack.start(scope);
     const emptyBytes = await stack.storedBytes();
     const cpuUs = await stack.ingest(await stack.connect(fleet, span.intervalMs), span);
@@ -24,57 +23,19 @@ export async function ingestHour(nodes: number = 1000): Promise<Result[]> {
     say(
       `bytes a node by kind of key: ${[...kinds].map(([kind, bytes]) => `${kind} ${Math.round(bytes / nodes)}`).join(', ')}`,
     );
-    return { cpuUs, bytes: (await stack.storedBytes()) - emptyBytes, blockBytes: kinds.get('blocks')! };
-  });
-  const theirs = await Scope.run(async (scope) => {
-    const peer = await Tsdb.start(scope, 'victoria-metrics');
-    return { cpuUs: await peer.ingest(fleet, span), bytes: await peer.storedBytes() };
-  });
-  const peer = (value: number): Result['peer'] => ({ name: 'VictoriaMetrics', value });
-  return [
-    {
-      measure: `ingest CPU a report, ${nodes} nodes`,
-      ours: ours.cpuUs.aggregator + ours.cpuUs.redis,
-      unit: 'µs',
-      peer: peer(theirs.cpuUs),
-      target: 1,
-    },
-    { measure: '  of which Redis', ours: ours.cpuUs.redis, unit: 'µs' },
-    {
-      measure: 'stored bytes a value, all keys',
-      ours: ours.bytes / values,
-      unit: 'B',
-      peer: peer(theirs.bytes / values),
-      target: 1,
-    },
-    { measure: '  of which raw history', ours: ours.blockBytes / values, unit: 'B' },
-  ];
-}
-
-/** Prometheus gets the hour of 100 nodes: it would take many minutes over 1,000. */
-export async function ingestPrometheus(): Promise<Result[]> {
-  const [fleet, span] = [fleetOf(100, 10), spanOf(360)];
-  const values = fleet.nodes * fleet.columns.length * span.reports;
-  return Scope.run(async (scope) => {
-    const stack = await Stack.start(scope);
-    const emptyBytes = await stack.storedBytes();
-    const { aggregator, redis } = await stack.ingest(await stack.connect(fleet, span.intervalMs), span);
-    const bytes = (await stack.storedBytes()) - emptyBytes;
-    const prometheus = await Tsdb.start(scope, 'prometheus');
-    const peer = (value: number): Result['peer'] => ({ name: 'Prometheus', value });
     return [
       {
-        measure: 'ingest CPU a report, 100 nodes',
-        ours: aggregator + redis,
+        measure: `CPU a report of a backlog, ten a message, ${nodes} nodes`,
+        ours: cpuUs.aggregator + cpuUs.redis,
         unit: 'µs',
-        peer: peer(await prometheus.ingest(fleet, span)),
       },
+      { measure: '  of which Redis', ours: cpuUs.redis, unit: 'µs' },
       {
-        measure: 'stored bytes a value, 100 nodes',
-        ours: bytes / values,
+        measure: 'stored bytes a value sent, all keys',
+        ours: ((await stack.storedBytes()) - emptyBytes) / values,
         unit: 'B',
-        peer: peer((await prometheus.storedBytes()) / values),
       },
+      { measure: '  of which raw history', ours: kinds.get('blocks')! / values, unit: 'B' },
     ];
   });
 }
@@ -103,7 +64,11 @@ export async function scaling(): Promise<Result[]> {
       const { aggregator, redis } = await ingesting;
       const shape = `${nodes} nodes of ${allocations} allocations`;
       results.push(
-        { measure: `ingest CPU a value, ${shape}`, ours: (aggregator + redis) / fleet.columns.length, unit: 'µs' },
+        {
+          measure: `CPU a value of a backlog, ${shape}`,
+          ours: (aggregator + redis) / fleet.columns.length,
+          unit: 'µs',
+        },
         { measure: '  monitor of 5 min afterwards', ours: await medianMs(50, monitor), unit: 'ms' },
         { measure: '  the same during ingest, median', ours: percentile(underLoadMs, 0.5), unit: 'ms' },
       );
