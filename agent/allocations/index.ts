@@ -23,6 +23,7 @@ export function createAllocationSource(
 ): AllocationSource {
   let tracker = new AllocationTracker(context, settings, nowMs, environment);
   let readsUntilCheck = 0;
+  if (tracker.oomKills.logFailure) context.log.warn(tracker.oomKills.logFailure);
 
   /** The tree may be mounted after the agent starts, or come back in another layout. */
   function followLayout(): void {
@@ -68,12 +69,21 @@ function checkCgroups(tracker: AllocationTracker, { sysRoot }: SourceContext, st
   return { source, outcome: 'absent', detail: `there are none under ${sysRoot}, so no allocation can be seen`, remedy };
 }
 
+function checkOomKills({ oomKills: { logFailure } }: AllocationTracker): Check[] {
+  const remedy = 'run the agent as root, or in a container with /dev/kmsg and CAP_SYSLOG; or set --kernel-log off';
+  return logFailure ? [{ source: 'oom-kills', outcome: 'warning', detail: logFailure, remedy }] : [];
+}
+
 export async function checkAllocations(context: SourceContext, settings: AllocationSettings): Promise<Check[]> {
   const tracker = new AllocationTracker(context, settings, () => performance.now(), process.env);
   let startFailure: string | undefined;
   const starting = tracker.start().catch((error: unknown) => (startFailure = messageOf(error)));
   await settlesWithin(starting, CHECK_WAIT_MS);
-  const checks = [checkCgroups(tracker, context, startFailure), ...[...tracker.links.values()].flatMap(checkRuntime)];
+  const checks = [
+    checkCgroups(tracker, context, startFailure),
+    ...checkOomKills(tracker),
+    ...[...tracker.links.values()].flatMap(checkRuntime),
+  ];
   await tracker.stop();
   return checks;
 }

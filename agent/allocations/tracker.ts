@@ -33,6 +33,7 @@ const sameItems = (a: readonly unknown[], b: readonly unknown[]): boolean =>
 export class AllocationTracker implements AllocationSource {
   readonly cgroups: Cgroups;
   readonly links: Map<RuntimeName, RuntimeLink>;
+  readonly oomKills: OomKills;
   private readonly pathRules: PathRules = {
     runtimes: RUNTIMES,
     isChosenUnit: (unit) => this.settings.systemdUnit.some((pattern) => pattern.test(unit)),
@@ -82,8 +83,9 @@ export class AllocationTracker implements AllocationSource {
     this.links = new Map(RUNTIMES.map((runtime) => [runtime.name, link(runtime)]));
     const { isLocal } = host;
     const kernelLog = kernelLogOf(settings.kernelLog, isLocal);
+    this.oomKills = new OomKills({ layout: this.cgroups.layout, procRoot, isLocal, kernelLog });
     this.endings = new EndingWatch(
-      new OomKills({ layout: this.cgroups.layout, procRoot, isLocal, kernelLog }),
+      this.oomKills,
       new SavedRuns(context.dataDir, context.log),
       (runtime) => this.links.get(runtime)?.connection,
       nowMs,

@@ -26,7 +26,7 @@ inBox(import.meta.url, [installPodman, installDocker], () => {
   const engines = {};
   beforeAll(async () => {
     // The box's own /dev, with a stand-in card in it.
-    await shell(`mkdir /run/dev; mount -t tmpfs tmpfs /run/dev; cp -a /dev/{null,zero,full,random,urandom,tty,ptmx,fd} /run/dev
+    await shell(`mkdir /run/dev; mount -t tmpfs tmpfs /run/dev; cp -a /dev/{null,zero,full,random,urandom,tty,ptmx,fd,kmsg} /run/dev
       mkdir /run/dev/{shm,pts}; mknod /run/dev/nvidia1 c 195 1; mount --move /run/dev /dev; mount -t devpts devpts /dev/pts`);
     Object.assign(engines, { podman: await startPodman(), docker: await startDocker() });
   });
@@ -99,7 +99,9 @@ inBox(import.meta.url, [installPodman, installDocker], () => {
     '%s: containers have their outcomes, even one that is removed as it ends',
     async (runtime) => {
       const { runContainer, cli } = engines[runtime];
-      const { read } = await observe();
+      const { read, doctor } = await observe();
+      // Podman 4.3 does not say OOMKilled, so a kill between two samples shows only in the kernel's log.
+      expect((await doctor()).filter(({ source }) => source === 'oom-kills')).toEqual([]);
       closeGate();
       const names = new Map<string, string>();
       for (const [name, script] of [...SCRIPTS, ['removed', 'exit 4']]) {
@@ -117,13 +119,11 @@ inBox(import.meta.url, [installPodman, installDocker], () => {
       await eventually(async () => expect((await read()).facts.filter(({ name }) => name)).toHaveLength(names.size));
       await cli('stop', 'stopped');
       openGate();
-      // Podman 4.3 may not say OOMKilled, and the agent then sometimes misses the kill: see docs/outcomes.md.
-      const greedy = runtime === 'podman' ? { exitCode: 137 } : EXPECTED.greedy;
       const endings = {};
       await eventually(async () => {
         for (const news of (await read()).endings)
           endings[names.get(news.allocationId)] = { ...news.ending, outcome: outcomeOf(news) };
-        expect(endings).toMatchObject({ ...EXPECTED, greedy, removed: { outcome: 'failed', exitCode: 4 } });
+        expect(endings).toMatchObject({ ...EXPECTED, removed: { outcome: 'failed', exitCode: 4 } });
       });
     },
   );

@@ -1,10 +1,12 @@
 import { appendFileSync, chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import { silentLogger } from '../../../common/log.js';
 import { temporaryDir } from '../../../test/support/cleanup.js';
-import { watchAllocations } from '../../../test/support/fixture-allocations.js';
+import { settingsFrom, watchAllocations } from '../../../test/support/fixture-allocations.js';
 import { cgroupPaths, fixtureContainerId, FixtureHost } from '../../../test/support/fixture-host.js';
 import { eventually } from '../../../test/support/wait.js';
+import { checkAllocations } from '../index.js';
 
 const CONTAINER = fixtureContainerId(1);
 const JOB = cgroupPaths.slurm(41);
@@ -115,6 +117,15 @@ test.each([
     ending?.outcome,
     ending?.source,
   ]);
+});
+
+test('doctor warns of a kernel log that cannot be read', async () => {
+  const { root, procRoot, sysRoot } = new FixtureHost();
+  const context = { nodeName: 'n1', intervalMs: 10_000, procRoot, sysRoot, dataDir: undefined, log: silentLogger };
+  const settings = { ...settingsFrom({}), kernelLog: join(root, 'absent') };
+  expect(await checkAllocations(context, settings)).toContainEqual(
+    expect.objectContaining({ source: 'oom-kills', outcome: 'warning', detail: expect.stringContaining('ENOENT') }),
+  );
 });
 
 test('Slurm is asked again while a job is completing, and not after it has answered', async () => {

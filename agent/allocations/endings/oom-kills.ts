@@ -1,4 +1,4 @@
-import { countAfter, type HeldFile, KernelFiles } from '../../host/kernel-files.js';
+import { countAfter, describeReadFailure, type HeldFile, KernelFiles } from '../../host/kernel-files.js';
 import { KernelLog } from '../../host/kernel-log.js';
 import type { CgroupLayout } from '../cgroup-layout.js';
 import type { Folder } from '../cgroup-tree.js';
@@ -68,13 +68,15 @@ export class OomKills {
   private readonly vmstat: HeldFile | undefined;
   private hostTotal: number | undefined;
   private log: KernelLog | undefined;
+  /** Why the log is not followed. The cgroups and the runtimes remain. */
+  readonly logFailure: string | undefined;
 
   constructor(private readonly host: OomHost) {
     this.vmstat = host.isLocal ? this.files.hold(`${host.procRoot}/vmstat`, 'table') : undefined;
     try {
       this.log = host.kernelLog === undefined ? undefined : new KernelLog(host.kernelLog, LOG_MARK);
-    } catch {
-      // The cgroups and the runtimes remain. Only a kill in a cgroup's last moments can then go uncounted.
+    } catch (error) {
+      this.logFailure = `${describeReadFailure(host.kernelLog!, error)}, so an OOM kill that ends an allocation may be missed`;
     }
     // Its past is of cgroups whose names may have been used again since.
     this.killedSinceLastRead();
