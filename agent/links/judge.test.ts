@@ -168,6 +168,14 @@ describe('a port', () => {
 });
 
 describe("a device's NVLinks", () => {
+  test('have a sum of errors that does not fall while one of them gives no counts', () => {
+    const { see } = watch('GPU-0', 'nvlink', 'nvlink');
+    const sums = [errors(7), DOWN, undefined, errors(8)].map(
+      (second) => see([{ number: 0, ...errors(2) }, ...(second ? [{ number: 1, ...second }] : [])]).link.errors,
+    );
+    expect(sums).toEqual([9, 9, 9, 10]);
+  });
+
   const traffic = { receiveBytesPerSecond: 10, transmitBytesPerSecond: 20 };
   const links = (...down) =>
     [0, 1, 2, 3].map((number) =>

@@ -43,7 +43,15 @@ export class Link implements LinkName {
       member.take(own, moment);
       const { past, hasBlinked } = member;
       const recentErrors = member.recentErrors(own.counts ?? [], moment.nowMs);
-      return { reading: own, past, hasBlinked, recentErrors, faultKinds: member.faultKinds(moment.nowMs) };
+      const missingCounts = member.countsMissingFrom(own.counts ?? []);
+      return {
+        reading: own,
+        past,
+        hasBlinked,
+        recentErrors,
+        missingCounts,
+        faultKinds: member.faultKinds(moment.nowMs),
+      };
     });
     const faults = this.faultsOf(judged);
     // The tool also complains of links that were never cabled, and of those that have a fault here already.

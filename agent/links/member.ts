@@ -47,6 +47,7 @@ export class Member {
   /** It went down and came back between the last two readings. */
   hasBlinked = false;
   private readonly totals = new Map<string, number>();
+  private readonly lastCounts = new Map<string, Count>();
   private countedMs = 0;
   private errors = new RecentErrors();
   private slowSamples = 0;
@@ -55,6 +56,7 @@ export class Member {
 
   take(reading: MemberReading, moment: Moment): void {
     this.hasBlinked = false;
+    for (const count of reading.counts ?? []) this.lastCounts.set(count.name, count);
     if (reading.state === 'down') return this.takeDown(reading, moment);
     if (reading.state === 'up') {
       const past = (this.past ??= { best: {} });
@@ -68,6 +70,12 @@ export class Member {
   /** What counters do while nobody looks, as in a reset, says nothing of the link. */
   forgetTotals(): void {
     this.totals.clear();
+  }
+
+  /** The counters that it has given before and that `counts` lacks, as they last stood. */
+  countsMissingFrom(counts: Count[]): Count[] {
+    if (counts.length === this.lastCounts.size) return [];
+    return [...this.lastCounts.values()].filter(({ name }) => !counts.some((count) => count.name === name));
   }
 
   faultKinds(nowMs: number): LinkFaultKind[] {

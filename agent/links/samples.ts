@@ -2,7 +2,7 @@ import type { LinkFaultKind, LinkState } from '../../common/formats/links.js';
 import { addKnown } from '../../common/units.js';
 import { LinkSample } from '../../proto/generated/poolstat/v1/report.js';
 import { isSlower, type MemberPast } from './member.js';
-import { COUNTER_ROLES, type MemberReading } from './reading.js';
+import { type Count, COUNTER_ROLES, type MemberReading } from './reading.js';
 
 /** One physical link after a sample. */
 export interface Judged {
@@ -11,6 +11,7 @@ export interface Judged {
   faultKinds: LinkFaultKind[];
   hasBlinked: boolean;
   recentErrors: number | undefined;
+  missingCounts: Count[];
 }
 
 function stateOf({ reading: { state }, past, faultKinds }: Judged): LinkState {
@@ -27,6 +28,11 @@ function withCounts(sample: LinkSample, judged: Judged[]): LinkSample {
       if (field) sample[field] = cut(addKnown(sample[field], total));
       if (isSaturated && !sample.saturatedCounters.includes(name)) sample.saturatedCounters.push(name);
     }
+  }
+  // A sum that fell when a part went missing would read as a reset, and its return as new errors.
+  for (const { role, total } of judged.flatMap(({ missingCounts }) => missingCounts)) {
+    const { field } = COUNTER_ROLES[role];
+    if (field && sample[field] !== undefined) sample[field] = cut(sample[field] + total);
   }
   return sample;
 }
