@@ -34,26 +34,32 @@ function backlogOfQueue(past: Past, queue: string): BacklogOf {
     queues.get(queue) ?? (backlog.runningJobs === undefined ? undefined : empties.get(scheduler));
 }
 
-function valuesOf(stretches: NamedStretch[], backlogOf: BacklogOf): Map<string, number | undefined> {
+interface Step {
+  values: Map<string, number | undefined>;
+  /** The measures whose percentiles leave something out. */
+  partial: Measure[];
+}
+
+function stepOf(stretches: NamedStretch[], backlogOf: BacklogOf): Step {
   const values = new Map<string, number | undefined>([
     ...SUMMED.map((name) => [name, sumKnown(stretches.map((one) => one[name]))] as const),
     ...Object.entries(figuresOf(sumBacklogs(stretches.map(backlogOf)))),
   ]);
+  const partial: Measure[] = [];
   for (const measure of MEASURES.filter((one) => one !== 'phase')) {
-    const { p50, p90, p99, mean } = latencyIn(stretches, measure);
+    const { p50, p90, p99, mean, countLeftOut } = latencyIn(stretches, measure);
+    if (countLeftOut > 0) partial.push(measure);
     for (const [name, seconds] of Object.entries({ P50: p50, P90: p90, P99: p99, Mean: mean })) {
       values.set(`${measure}Latency${name}Seconds`, seconds);
     }
   }
-  return values;
+  return { values, partial };
 }
 
-function seriesOf(past: Past, queue: string): Series[] {
-  const backlogOf: BacklogOf = queue === '' ? ({ backlog }) => backlog : backlogOfQueue(past, queue);
-  const points = past.map(([timeMs, stretches]) => ({ timeMs, values: valuesOf(stretches, backlogOf) }));
-  return [...valuesOf([], backlogOf).keys()].map((name) => ({
+function seriesOf(steps: (Step & { timeMs: number })[]): Series[] {
+  return [...stepOf([], () => undefined).values.keys()].map((name) => ({
     name,
-    points: points.flatMap(({ timeMs, values }) => {
+    points: steps.flatMap(({ timeMs, values }) => {
       const value = values.get(name);
       return value === undefined ? [] : { timeMs, mean: value, min: value, max: value };
     }),
@@ -83,10 +89,8 @@ function heatMapsOf(past: Past): LatencyHeatMap[] {
   return [...maps.values()].sort((a, b) => compareText(titleOf(a), titleOf(b)) || observed(b) - observed(a));
 }
 
-function notesOf(past: Past): string[] {
-  const isPartial = (measure: Measure): boolean =>
-    past.some(([, stretches]) => latencyIn(stretches, measure).countLeftOut > 0);
-  return MEASURES.filter((measure) => measure !== 'phase' && isPartial(measure)).map(
+function notesOf(steps: Step[]): string[] {
+  return MEASURES.filter((measure) => steps.some(({ partial }) => partial.includes(measure))).map(
     (measure) => `in some steps the percentiles of ${measure} latency leave out what was counted in other buckets`,
   );
 }
@@ -106,15 +110,17 @@ export async function getSchedulerHistory(
   if (request.queue !== '' && queues.size > 0 && !queues.has(request.queue)) {
     throw notFound('history in this range for the queue', request.queue, queues);
   }
+  const backlogOf: BacklogOf = request.queue === '' ? ({ backlog }) => backlog : backlogOfQueue(past, request.queue);
+  const steps = past.map(([timeMs, stretches]) => ({ timeMs, ...stepOf(stretches, backlogOf) }));
   return {
     pool: pool.name,
     sinceMs: window.sinceMs,
     untilMs: window.untilMs,
     stepSeconds: window.stepMs / SECOND_MS,
-    series: seriesOf(past, request.queue),
+    series: seriesOf(steps),
     queues: [...queues].sort(compareText),
     heatMaps: heatMapsOf(past),
-    notes: notesOf(past),
+    notes: notesOf(steps),
     coverage: markSimulated(await coverageOf(context, [pool]), schedulers),
   };
 }
