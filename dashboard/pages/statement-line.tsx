@@ -12,14 +12,12 @@ import { type Column, exactColumn, main, Table } from '../parts/table.js';
 
 export const QUANTITY_DECIMALS = 6;
 
-function columnsOf({ amount, correctsMonth }: StatementLine, month: string): Column<StatementJob>[] {
-  // An id can be used again. The owner's job that is nearest the middle of the month is the one that ran in it.
-  const atMs = Date.parse(`${correctsMonth || month}-16`) || undefined;
+function columnsOf({ amount }: StatementLine): Column<StatementJob>[] {
   const quantity = exactColumn<StatementJob>('Quantity', (job) => job.quantity, QUANTITY_DECIMALS);
   return [
     {
       title: 'Job',
-      show: (job) => (job.jobId || job.name) && <JobLink job={{ ...job, id: job.jobId, ownedBy: job.owner, atMs }} />,
+      show: (job) => (job.jobId || job.name) && <JobLink job={{ ...job, id: job.jobId, ownedBy: job.owner }} />,
     },
     { title: 'Id', value: ({ jobId }) => jobId },
     { title: 'Owner', value: ({ owner }) => owner },
@@ -71,7 +69,7 @@ export function LineJobs({ coverage, ...request }: LineProps): JSX.Element {
                 <Stat label="Quantity" value={showAmount(line!.quantity)} note={line!.unit && `${line!.unit}s`} />
                 <Stat label="Unit price" value={showAmount(line!.unitPrice)} />
               </Stats>
-              <Table name="jobs" rows={jobs} columns={columnsOf(line!, request.month)} paged={query} />
+              <Table name="jobs" rows={jobs} columns={columnsOf(line!)} paged={query} />
             </>
           )}
         </Loaded>

@@ -239,7 +239,7 @@ test('a statement has the lines of the API, leads to the jobs behind one, and do
   );
   await tab.page.getByRole('link', { name: 'crashed' }).click();
   await heading(tab, 'crashed');
-  expect(tab.page.url()).toContain(`owner=ada&at=${Date.UTC(2026, 7, 16)}`);
+  expect(tab.page.url()).toContain(`owner=ada&at=${jobs[1].atMs}`);
 });
 
 test('a job has its outcome, its cost, its real activity, its links and its hints', async () => {

@@ -3,6 +3,7 @@ import type { AggregatorSettings } from '../../aggregator/core/settings/index.js
 import { Shard } from '../../aggregator/store/key-layout.js';
 import { DAY_MS, HOUR_MS } from '../../common/units.js';
 import { EventServiceDefinition } from '../../proto/generated/poolstat/v1/events.js';
+import { JobServiceDefinition } from '../../proto/generated/poolstat/v1/jobs.js';
 import { at, type BillingLab, booksOf, type Job, linesOf, reportsOf, startBillingLab } from '../support/billing-lab.js';
 import { refusal, startKeyedLab } from '../support/keyed-lab.js';
 import { runProgram } from '../support/processes.js';
@@ -44,6 +45,15 @@ function duringNextClose(lab: BillingLab, work: () => Promise<unknown>) {
     return terms;
   });
 }
+
+test("a line's job has the time that tells it from others with its id", async () => {
+  const lab = await startSite('10-02T00:00', { lateHorizonMs: 40 * DAY_MS });
+  for (const from of ['09-30T22:00', '08-31T23:00']) await anHour(lab, from, { id: 'again' });
+  const { jobs } = await lab.books.jobs('2026-09', (await lab.books.get('2026-09')).lines[0].id);
+  expect(jobs).toMatchObject([{ jobId: 'again', atMs: at('09-30T22:00') }]);
+  const { job } = await lab.client.call(JobServiceDefinition, 'getJob', { id: 'again', atMs: jobs[0].atMs });
+  expect(job.endMs).toBe(at('09-30T23:00'));
+});
 
 describe('corrections', () => {
   test('each late hour is billed once, on the next open month, whatever the order of closing', async () => {

@@ -85,7 +85,9 @@ async function sharesOf(context: Context, caller: Caller, sheet: Sheet, entry: E
         const { owner, namespace } = key;
         const names = { jobId: ledger.jobId || ledger.id, name: ledger.jobName || ledger.name, owner, pool, namespace };
         const id = JSON.stringify([names, ledger.runtime]);
-        byJob.set(id, { names: { ...names, remark: '' }, quantity: quantity + (byJob.get(id)?.quantity ?? 0) });
+        const before = byJob.get(id);
+        const atMs = Math.min(fromMs, before?.names.atMs ?? Infinity);
+        byJob.set(id, { names: { ...names, atMs, remark: '' }, quantity: quantity + (before?.quantity ?? 0) });
       }
       await context.giveWay();
     }
