@@ -17,7 +17,16 @@ interface Job {
   suspended?: [number, number];
 }
 
-const NODES: Record<string, { jobs: Job[]; silent?: [number, number]; threadsPerCpu?: number; pool?: string }> = {
+interface Node {
+  jobs: Job[];
+  silent?: [number, number];
+  /** A gap is bridged only on a node that gives it. */
+  bootMs?: number;
+  threadsPerCpu?: number;
+  pool?: string;
+}
+
+const NODES: Record<string, Node> = {
   'g1.example.com': {
     jobs: [
       { id: '1', from: 13, to: 604, gpu: 1 },
@@ -40,6 +49,7 @@ const NODES: Record<string, { jobs: Job[]; silent?: [number, number]; threadsPer
     ],
     silent: [700, 900],
   },
+  bridged: { jobs: [{ id: '41', from: 100, to: 700 }], silent: [300, 500], bootMs: 1000 },
   smt: { jobs: [{ id: '50', from: 100, to: 400, cores: 8 }], threadsPerCpu: 2 },
   old: { jobs: [{ id: '51', from: 100, to: 400, cores: 8 }] },
   far: { jobs: [{ id: '60', from: 100, to: 400 }], pool: 'other' },
@@ -51,7 +61,7 @@ let startMs: number;
 beforeAll(async () => {
   lab = await startKeyedLab();
   startMs = Math.floor(lab.nowMs / SECOND_MS) * SECOND_MS - 1200 * SECOND_MS;
-  for (const [node, { jobs, silent = [0, 0], threadsPerCpu, pool }] of Object.entries(NODES)) {
+  for (const [node, { jobs, silent = [0, 0], bootMs, threadsPerCpu, pool }] of Object.entries(NODES)) {
     const times = Array.from({ length: 120 }, (_, at) => 10 * (at + 1)).filter(
       (at) => at <= silent[0] || at > silent[1],
     );
@@ -66,6 +76,7 @@ beforeAll(async () => {
         }));
       return report(startMs + (at - 10) * SECOND_MS, startMs + at * SECOND_MS, {
         facts: {
+          host: { bootMs },
           devices: [{ id: 'GPU-0', vendor: 'nvidia', model: 'H100' }],
           allocations,
           scheduling: { threadsPerCpu },
@@ -115,6 +126,7 @@ const WHOLE: Row[] = [
   ['32', 1000, 1150, { End: 'Unknown', State: 'RUNNING' }],
   ['33', 400, 500],
   ['40', 500, 800, { NodeList: 'g2' }],
+  ['41', 100, 700, { NodeList: 'bridged' }],
   ['50', 100, 400, { NodeList: 'smt' }],
   ['51', 100, 400, { NodeList: 'old' }],
   ['60', 100, 400, { NodeList: 'far' }],
@@ -133,7 +145,7 @@ const replaced = (...rows: Row[]) => [...WHOLE.filter(([id]) => !rows.some((row)
 
 test('jobs that agree are not listed, and each that differs has its cause', async () => {
   const answer = await reconcile(sacct(WHOLE), '--strict');
-  expect(answer).toMatchObject({ lines: USUAL, code: 0, summary: { agreeing: 10, differing: 5, unexplained: 0 } });
+  expect(answer).toMatchObject({ lines: USUAL, code: 0, summary: { agreeing: 11, differing: 5, unexplained: 0 } });
   expect(answer.differences).toContainEqual(
     expect.objectContaining({ job: '21', ours: '0.083333', theirs: '0.055556' }),
   );
@@ -179,6 +191,11 @@ test('a wrong size, time or name is unexplained', async () => {
   );
   const fields = ['1 account', '1 cpus', '1 devices', '1 memoryBytes', '1 owner', '2_1 cpus', '33 coreHours', '33 end'];
   expect(unusual(await reconcile(sacct(rows)))).toEqual(fields.map((field) => `${field} unexplained`));
+});
+
+test('a gap that was bridged explains nothing', async () => {
+  const rows = replaced(['41', 100, 800, { NodeList: 'bridged' }]);
+  expect(unusual(await reconcile(sacct(rows)))).toEqual(['41 coreHours unexplained', '41 end unexplained']);
 });
 
 test('a file without GPUs, one made with -T, and one of a single user are each named as the cause', async () => {

@@ -25,6 +25,14 @@ const sum = <Item>(items: Item[], amountOf: (item: Item) => number): number =>
 const showTime = (timeMs: number): string => `${new Date(timeMs).toISOString().slice(0, 19)}Z`;
 const showHours = (ms: number): string => `${Number((ms / HOUR_MS).toFixed(6))}`;
 
+const insideMs = (span: Span, part: Part): number => Math.max(0, overlapMs(span, part));
+
+/** Of the blind time within a record, the share that was charged all the same. Release 0.1.0 charged none. */
+function bridgedShareOf(part: Part, blindSpans: Span[]): number {
+  const blindMs = sum(blindSpans, (blind) => insideMs(blind, part));
+  return blindMs && Math.max(0, Math.min(part.estimatedMs, blindMs - part.unmeasuredMs)) / blindMs;
+}
+
 /** One of Slurm's runs beside the ledger's records of it. */
 export class RunComparison {
   private readonly span: Span;
@@ -114,13 +122,18 @@ export class RunComparison {
     return { ours: sum(this.parts, amountOf), theirs: size * this.elapsedMs };
   }
 
-  /** How much of a span the ledger was blind to on a node, and mostly why. */
+  /** How much of a span the ledger was blind to on a node and did not charge, and mostly why. */
   private blindness(host: string, span: Span): { ms: number; cause: Cause } {
     const node = this.site.nodeOf(host);
     if (!node) return { ms: Infinity, cause: 'no-agent' };
+    const own = this.parts.filter((part) => part.node === node.name);
     const overlaps = node.blindSpans
-      .map((blind) => ({ ms: overlapMs(blind, span), cause: blind.cause }))
-      .filter(({ ms }) => ms >= 0);
+      .filter((blind) => overlapMs(blind, span) >= 0)
+      .map((blind) => {
+        const common = { fromMs: Math.max(blind.fromMs, span.fromMs), toMs: Math.min(blind.toMs, span.toMs) };
+        const bridgedMs = sum(own, (part) => insideMs(common, part) * bridgedShareOf(part, node.blindSpans));
+        return { ms: overlapMs(blind, span) - bridgedMs, cause: blind.cause };
+      });
     const longest = overlaps.reduce((a, b) => (b.ms > a.ms ? b : a), { ms: -1, cause: 'unexplained' });
     return { ms: sum(overlaps, ({ ms }) => ms), cause: longest.cause };
   }

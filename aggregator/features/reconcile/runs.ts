@@ -27,6 +27,9 @@ export interface Part extends Span {
   devices: number;
   coreMs: number;
   deviceMs: number;
+  /** The time in it that is known to be uncharged, and the most that can have been charged without being seen. */
+  unmeasuredMs: number;
+  estimatedMs: number;
   /** Slurm could not be asked for its reservation. */
   isUnconfirmed: boolean;
   ending: Ending | undefined;
@@ -63,6 +66,8 @@ export function partOf({ pool, state, ledger }: RecordedAllocation, { shared }: 
     devices: ledger.devices.length,
     coreMs: sum(LedgerSum.ReservedCoreMs),
     deviceMs: sum(LedgerSum.BusyDeviceMs) + sum(LedgerSum.IdleDeviceMs) + sum(LedgerSum.UnknownDeviceMs),
+    unmeasuredMs: sum(LedgerSum.UnmeasuredAllocationMs),
+    estimatedMs: sum(LedgerSum.EstimatedAllocationMs),
     isUnconfirmed: sum(LedgerSum.UnconfirmedReservationMs) > 0,
     ending: state === 'finished' ? ledger.ending : undefined,
   };
