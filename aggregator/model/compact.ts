@@ -52,6 +52,10 @@ export interface CompactedState extends HistoryState {
 /** Stored apart from the state, since totals read it and not the state, and release 0.1.0 would drop it from there. */
 export interface CapacityState {
   runs: PackedRun[];
+  /** How far the runs go. If the node is compacted further than this, release 0.1.0 did it. */
+  throughMs?: number;
+  /** The end of the latest time that release 0.1.0 compacted, and so has no runs. */
+  heldOnlyUntilMs?: number;
   /** Of the last report. */
   clockSkewSeconds?: number;
 }
@@ -71,6 +75,8 @@ export interface Compaction {
   lateNews: AgentNews[];
   state: () => CompactedState;
   capacityState: () => CapacityState;
+  /** As in `CapacityState`. */
+  heldOnlyUntilMs: number | undefined;
   /** Adds the time from the last report on to `capacity`. No report may follow. */
   addSilence: (untilMs: number) => void;
   /** Only if they have changed. */
@@ -91,6 +97,7 @@ export function compact(
     ? unpack(input.state)
     : { deviceIds: [], tiers: TIERS.map(() => ({ closed: [] })), running: [] };
   const carried: CapacityState = input.capacity ? unpack(input.capacity) : { runs: [] };
+  const heldOnlyUntilMs = input.throughMs > (carried.throughMs ?? 0) ? input.throughMs : carried.heldOnlyUntilMs;
   const history = new HistoryWriter({ deviceIds, tiers });
   const ledger = new LedgerWriter(node, running, rules.site, rules.labels, rules.hasCurrentFormat, parts === 'totals');
   const capacity = new CapacityWriter(node, carried.runs.map(unpackRun));
@@ -129,10 +136,10 @@ export function compact(
   if (parts === 'all' && rules.hasCurrentFormat)
     for (const chunk of history.chunks.flat()) chunk.bytes = packChunk(chunk.bytes);
   return {
-    ...{ node, fromMs: input.throughMs, throughMs, history, ledger, capacity, lateNews },
+    ...{ node, fromMs: input.throughMs, throughMs, history, ledger, capacity, lateNews, heldOnlyUntilMs },
     filed: parts === 'all' ? ledger.file() : [],
     state: () => ({ deviceIds, tiers, running: ledger.running }),
-    capacityState: () => ({ runs: capacity.open.map(packRun), clockSkewSeconds }),
+    capacityState: () => ({ runs: capacity.open.map(packRun), throughMs, heldOnlyUntilMs, clockSkewSeconds }),
     addSilence(untilMs) {
       const devices = input.reports.length > 0 ? [...facts.devices.values()] : (storedFacts()?.devices ?? []);
       accountForSilence(capacity, devices, { fromMs: throughMs, toMs: untilMs }, gapRules);

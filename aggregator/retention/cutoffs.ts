@@ -5,6 +5,8 @@ import type { Cutoffs } from '../store/retention.js';
 export function cutoffsOf({ settings, clock }: Pick<Context, 'settings' | 'clock'>): Cutoffs {
   // Slots outlive the late horizon, so that a late report finds the rest of its minute.
   const slotsKeptMs = settings.lateHorizonMs + HOUR_MS;
+  // The latest report can bridge a gap that is as long again.
+  const changesForMs = slotsKeptMs + settings.lateHorizonMs;
   return {
     slotsMs: floorTo(clock.agoMs(slotsKeptMs), HOUR_MS),
     rawMs: clock.agoMs(settings.retainRawMs),
@@ -17,7 +19,7 @@ export function cutoffsOf({ settings, clock }: Pick<Context, 'settings' | 'clock
     eventsMs: clock.agoMs(settings.retainEventsMs),
     cardsMs: clock.agoMs(settings.retainCardsMs),
     // A day's steps are what its billing midnight is found from, so they stay while a report can still add to them.
-    ledgerFineMs: floorTo(clock.agoMs(Math.max(settings.retainLedgerFineMs, slotsKeptMs)), DAY_MS),
+    ledgerFineMs: floorTo(clock.agoMs(Math.max(settings.retainLedgerFineMs, changesForMs)), DAY_MS),
     ledgerMs: floorTo(clock.agoMs(settings.retainLedgerMs), DAY_MS),
     capacityMs: floorTo(clock.agoMs(settings.retainPoolHourlyMs), DAY_MS),
   };

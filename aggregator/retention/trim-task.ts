@@ -1,4 +1,4 @@
-import { MINUTE_MS } from '../../common/units.js';
+import { DAY_MS, floorTo, HOUR_MS, MINUTE_MS } from '../../common/units.js';
 import { settleEndings } from '../compaction/endings.js';
 import { compactionRules } from '../compaction/rules.js';
 import type { Context, Task } from '../core/context.js';
@@ -28,8 +28,9 @@ export function trimTask(context: Context): Task {
           await store.policies.trim(pool.name, cutoffs.poolMinuteMs);
           for (const shard of shardsOf(pool)) {
             signal.throwIfAborted();
-            if (!(await store.ledgerMarks.markExpiring(shard, timeZone, cutoffs.ledgerFineMs))) continue;
-            await store.retention.trimShard(shard, await store.compacted.nodes(shard), cutoffs);
+            const ledgerFineMs = Math.min(cutoffs.ledgerFineMs, await firstUnsettledDayMs(context, shard));
+            if (!(await store.ledgerMarks.markExpiring(shard, timeZone, ledgerFineMs))) continue;
+            await store.retention.trimShard(shard, await store.compacted.nodes(shard), { ...cutoffs, ledgerFineMs });
             await store.events.trim(shard, cutoffs.eventsMs);
             await store.cards.trim(shard, cutoffs.cardsMs);
             await clearAbsentNodes(context, shard, cutoffs);
@@ -39,6 +40,12 @@ export function trimTask(context: Context): Task {
       });
     },
   };
+}
+
+/** The first day that waiting reports can add to. Its steps stay, since a day is read from all of them or from none. */
+async function firstUnsettledDayMs({ store, settings }: Context, shard: Shard): Promise<number> {
+  const oldestMs = await store.compacted.oldestWaitingMs(shard);
+  return oldestMs === Infinity ? Infinity : floorTo(oldestMs - HOUR_MS - settings.lateHorizonMs, DAY_MS);
 }
 
 /**

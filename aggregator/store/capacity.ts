@@ -37,8 +37,13 @@ export async function rewindRuns(
   for (const [node, lastMs] of lastMsByNode) {
     const key = shard.nodeKey('node', node);
     const stored = await redis.hgetBuffer(key, 'derived-capacity');
-    const runs = until(stored ? unpack<CapacityState>(stored).runs.map(unpackRun) : [], lastMs);
-    transaction.write('HSET', key, 'derived-capacity', pack({ runs: runs.map(packRun) } satisfies CapacityState));
+    const { runs, throughMs = 0, heldOnlyUntilMs }: CapacityState = stored ? unpack(stored) : { runs: [] };
+    const state: CapacityState = {
+      runs: until(runs.map(unpackRun), lastMs).map(packRun),
+      throughMs: Math.min(throughMs, lastMs),
+      heldOnlyUntilMs: heldOnlyUntilMs && Math.min(heldOnlyUntilMs, lastMs),
+    };
+    transaction.write('HSET', key, 'derived-capacity', pack(state));
   }
   if (lastMsByNode.size === 0) return;
   for (const isGap of [false, true]) {

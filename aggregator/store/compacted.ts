@@ -39,7 +39,7 @@ interface InputOptions {
   limit?: number;
   /** The first report after it is read too, since it says what was held before it. */
   untilMs?: number;
-  /** The totals of the ledger need only the facts, and the state is most of the bytes. */
+  /** The totals of the ledger seldom need more than the facts, and the state is most of the bytes. */
   withoutState?: boolean;
 }
 
@@ -53,6 +53,15 @@ export class CompactedStore {
     return this.redis.zrangebyscore(shard.key('due'), '-inf', nowMs, 'LIMIT', 0, limit);
   }
 
+  /** The end of the oldest report that waits to be compacted; Infinity if none does. */
+  async oldestWaitingMs(shard: Shard): Promise<number> {
+    const nodes = await this.due(shard, Number.MAX_SAFE_INTEGER, -1);
+    const firsts = await Promise.all(
+      nodes.map((node) => this.redis.zrangeBuffer(shard.nodeKey('reports', node), '0', '0', 'WITHSCORES')),
+    );
+    return firsts.reduce((oldestMs, first) => Math.min(oldestMs, Number(first.flat()[1] ?? Infinity)), Infinity);
+  }
+
   /** Every node that the shard holds anything of. */
   nodes(shard: Shard): Promise<string[]> {
     return this.redis.zrange(shard.key('seen'), '0', '-1');
@@ -63,8 +72,8 @@ export class CompactedStore {
   }
 
   /** The ledger's stored sums and the reports not yet in them, at one instant, so that none is in both or neither. */
-  async ledger(shard: Shard, reads: LedgerRead[], untilMs: number): Promise<Snapshot> {
-    return this.snapshot(shard, await this.nodes(shard), { untilMs, withoutState: true }, reads);
+  async ledger(shard: Shard, reads: LedgerRead[], untilMs: number, withoutState: boolean): Promise<Snapshot> {
+    return this.snapshot(shard, await this.nodes(shard), { untilMs, withoutState }, reads);
   }
 
   /** False if nothing was written: another aggregator got there first, or a backup is copying the shard. */

@@ -5,6 +5,7 @@ import { JobServiceDefinition } from '../../proto/generated/poolstat/v1/jobs.js'
 import { LedgerServiceDefinition } from '../../proto/generated/poolstat/v1/ledger.js';
 import { NodeServiceDefinition } from '../../proto/generated/poolstat/v1/nodes.js';
 import { booksOf } from '../support/billing-lab.js';
+import { startKeyedLab } from '../support/keyed-lab.js';
 import { type Lab, report, startLab } from '../support/lab.js';
 import { runProgram } from '../support/processes.js';
 import { eventually } from '../support/wait.js';
@@ -58,7 +59,16 @@ function newNode() {
       (await lab.client.call(CapacityServiceDefinition, 'getCapacity', { ...range(from, to), ...more })).total,
     usage: (from: number, to: number, more = {}) =>
       lab.client.call(LedgerServiceDefinition, 'getUsage', { ...range(from, to), ...more }),
+    name: node,
+    range,
+    key: (name: string) => `poolstat:{${pool}:0}:${name}`,
   };
+}
+async function clippedExport(request: object, client = lab.client) {
+  const answers = [];
+  for await (const answer of client.stream(JobServiceDefinition, 'exportAllocations', { ...request, clip: true }))
+    answers.push(answer);
+  return { ...answers.at(-1), allocations: answers.flatMap(({ allocations }) => allocations) };
 }
 const hours = (held: number, free: number, unavailable: number, unmeasured: number) => ({
   ...{ held, free, unavailable, unmeasured },
@@ -208,10 +218,39 @@ test('capacity and a clipped export say, as usage does, when the end of a range 
   const note = 'the ledger counts whole quarters of an hour, so the last 10m of this range is not counted';
   expect((await node.usage(300, 325)).notes).toContain(note);
   expect((await lab.client.call(CapacityServiceDefinition, 'getCapacity', range)).notes).toContain(note);
-  const notes = [];
-  for await (const answer of lab.client.stream(JobServiceDefinition, 'exportAllocations', { ...range, clip: true }))
-    notes.push(...answer.notes);
-  expect(notes).toContain(note);
+  expect((await clippedExport(range)).notes).toContain(note);
+});
+
+test('an agent that restarts without its runtime changes no owner, before or after compaction', async () => {
+  const node = newNode();
+  const nameless = { ...JOB, name: '', owner: '' };
+  const heldByOwner = async () => (await node.usage(300, 360)).rows.map((row) => [row.key, row.deviceHours.held]);
+  lab.nowMs = at(401);
+  await node.send(minutes(300, 330));
+  for (const from of [330, 345]) {
+    await lab.compacted();
+    await node.send(minutes(from, from + 15, { jobs: [nameless] }));
+    expect(await heldByOwner()).toEqual([['ada', (from + 15 - 300) / 60]]);
+  }
+  await lab.compacted();
+  expect(await heldByOwner()).toEqual([['ada', 1]]);
+});
+
+test('time that release 0.1.0 counted has a note, even if nothing was held in it', async () => {
+  const node = newNode();
+  const notes = async (from: number) =>
+    (await lab.client.call(CapacityServiceDefinition, 'getCapacity', node.range(from, 360))).notes.join();
+  lab.nowMs = at(401);
+  await node.send(minutes(300, 330, { jobs: [] }));
+  await lab.compacted();
+  expect(await notes(300)).not.toContain('only held');
+  // The release leaves the same behind, but for this.
+  await lab.redis().hdel(node.key(`node:${node.name}`), 'derived-capacity');
+  await node.send(minutes(330, 360, { jobs: [] }));
+  for (let compactions = 0; compactions < 2; compactions++, await lab.compacted()) {
+    expect(await notes(300)).toContain('before 2026-08-03 17:30:00 UTC, only held hours are known');
+    expect(await notes(330)).toBe('');
+  }
 });
 
 test('seven sevenths make one, and the command shows faults, the peak and the 95th percentile', async () => {
@@ -268,6 +307,90 @@ test("the billing zone's days stay exact when the steps have expired, and marks 
   const elsewhere = await node.usage(-720, 720, { by: 'day', timeZone: 'Asia/Kathmandu' });
   expect(elsewhere.rows).toMatchObject([{ key: '2026-08-03', deviceHours: { held: 11 } }]);
   expect(elsewhere.notes[0]).toContain('the ledger is kept by UTC day, and by day in Asia/Shanghai');
+});
+
+test('old days from before the billing zone was chosen are counted by all as they say', async () => {
+  lab = await startLab(at(601), { poolShards: 1 });
+  const node = newNode();
+  await node.send(minutes(0, 600));
+  await lab.compacted();
+  lab.nowMs += 91 * DAY_MS;
+  await eventually(async () => expect(await lab.redis().exists(node.key('ledger-fine'))).toBe(0));
+  await lab.store.billingSite.update((site) => ({ ...site, timeZone: 'Asia/Shanghai' }));
+  // Shanghai's midnight is at minute 240, and UTC's at -720.
+  for (const [from, to, counted, held] of [
+    [240, 1680, node.range(-720, 1680), 10],
+    [-1200, 240, node.range(-1200, -720), 0],
+  ] as const) {
+    const { sinceMs, untilMs } = counted;
+    const answer = { sinceMs, untilMs, total: { deviceHours: { held } } };
+    expect(await node.usage(from, to)).toMatchObject(answer);
+    expect(await node.usage(from, to, { by: 'job' })).toMatchObject(answer);
+    expect(await lab.client.call(CapacityServiceDefinition, 'getCapacity', node.range(from, to))).toMatchObject(answer);
+    const allocations = held ? [{ totals: { deviceHours: { held } }, prorated: false }] : [];
+    expect(await clippedExport(node.range(from, to))).toMatchObject({ sinceMs, untilMs, allocations });
+  }
+  const byDay = { ...node.range(-1200, 1680), by: 'day', timeZone: 'Asia/Shanghai' };
+  const { rows, notes } = await lab.client.call(CapacityServiceDefinition, 'getCapacity', byDay);
+  expect(rows.map((row) => row.deviceHours.held)).toEqual([4, 6]);
+  expect(notes.join()).not.toContain('UTC day');
+});
+
+describe('with a short --retain-ledger-fine, a billing midnight is still right', () => {
+  const HOUR = 60;
+  async function startDay() {
+    lab = await startLab(at(601), { poolShards: 1, retainLedgerFineMs: DAY_MS });
+    await lab.store.billingSite.update((site) => ({ ...site, timeZone: 'Asia/Shanghai' }));
+    const node = newNode();
+    await lab.send('steady', minutes(0, 600), { pool: node.pool });
+    await node.send(minutes(0, 60));
+    await lab.compacted();
+    return node;
+  }
+  async function trimmedAt(node, minute: number) {
+    lab.nowMs = at(minute);
+    const floor = async () => Number(await lab.redis().get(node.key('slot-floor')));
+    await eventually(async () => expect(await floor()).toBeGreaterThan(at(minute - 99 * HOUR)));
+  }
+  async function expectHeldBeforeMidnight(node, held: number) {
+    await lab.compacted();
+    expect((await node.usage(-1200, 240)).total.deviceHours.held).toBe(held);
+    lab.nowMs += 30 * DAY_MS;
+    await eventually(async () => expect(await lab.redis().exists(node.key('ledger-fine'))).toBe(0));
+    expect((await node.usage(-1200, 240)).total.deviceHours.held).toBe(held);
+  }
+
+  test('after a bridge of nearly the late horizon, in a report that is nearly as late', async () => {
+    const node = await startDay();
+    await trimmedAt(node, 191 * HOUR);
+    await node.send(minutes(96 * HOUR, 96 * HOUR + 5));
+    await expectHeldBeforeMidnight(node, 8);
+  });
+
+  test('after reports have waited for weeks to be compacted', async () => {
+    const node = await startDay();
+    await node.send(minutes(60, 120));
+    await lab.redis().zadd(node.key('due'), at(1000 * HOUR), node.name);
+    await trimmedAt(node, 500 * HOUR);
+    await lab.redis().zadd(node.key('due'), 0, node.name);
+    await expectHeldBeforeMidnight(node, 6);
+  });
+});
+
+test("a key's clipped export is its usage when an allocation has left its namespace", async () => {
+  const keyed = await startKeyedLab({}, at(61));
+  const under = (namespace: string) => ({ jobs: [{ ...JOB, namespace }] });
+  const reports = [...minutes(0, 15, under('blue')), ...minutes(15, 60, under('secret'))];
+  await keyed.send('node', reports, { connection: { keyFile: keyed.adminKeyFile } });
+  const { client } = await keyed.newKey({ roles: ['job-read'], namespaces: ['blue'] });
+  const range = { sinceMs: at(0), untilMs: at(60) };
+  const answers = [await clippedExport(range, client)];
+  expect(answers[0].allocations).toMatchObject([{ namespace: 'blue', totals: { deviceHours: { held: 0.25 } } }]);
+  for (const by of ['owner', 'job']) {
+    answers.push(await client.call(LedgerServiceDefinition, 'getUsage', { ...range, by }));
+    expect(answers.at(-1).total.deviceHours.held).toBe(0.25);
+  }
+  expect(JSON.stringify(answers)).not.toContain('secret');
 });
 
 describe('after half a year', () => {

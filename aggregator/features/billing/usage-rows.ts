@@ -79,7 +79,7 @@ export class UsageRows {
     const values = this.cut.valuesOf(entry);
     const job = this.isByJob ? entry.allocation! : undefined;
     // A scheduler can give an id out again, to someone else's job.
-    const parts = job ? [...values, entry.pool, job.namespace, entry.key.owner] : values;
+    const parts = job ? [...values, entry.pool, entry.key.namespace, entry.key.owner] : values;
     const id = parts.length === 1 ? parts[0]! : JSON.stringify(parts);
     let row = this.rows.get(id);
     if (row) return row;

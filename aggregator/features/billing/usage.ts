@@ -12,13 +12,14 @@ import { Pricer } from '../../model/billing/charges.js';
 import { decimalOf } from '../../model/billing/money.js';
 import { monthsBetween, monthSpan } from '../../model/billing/months.js';
 import type { Price } from '../../model/billing/price.js';
+import type { Span } from '../../model/ledger/day-parts.js';
 import type { LedgerKey } from '../../model/ledger/ledger-key.js';
 import { cutoffsOf } from '../../retention/cutoffs.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { clippedAllocations } from '../jobs/clip.js';
 import { expiredNotes } from '../jobs/export.js';
 import { ledgerPools } from '../ledger/pools.js';
-import { coarseNotes, countedRange, Days, type LedgerRange, ledgerRangeOf, stepNotes } from '../ledger/range.js';
+import { coarseNotes, Days, ledgerRangeOf, stepNotes } from '../ledger/range.js';
 import { type LedgerVisitor, readLedger } from '../ledger/read.js';
 import { ledgerNotes, unmeasuredNotes } from '../ledger/totals.js';
 import { coverageOf } from '../nodes/coverage.js';
@@ -60,7 +61,8 @@ export async function getUsage(
     ...stepNotes(asked, reading),
     ...keyNotes([...taken.keys()], cut, request, terms.site, trial),
   ];
-  if (cut.needsAllocations) notes.push(...(await addAllocations(context, caller, pools, asked, cutsMs, cut, usage)));
+  if (cut.needsAllocations)
+    notes.push(...(await addAllocations(context, caller, pools, reading.counted, cutsMs, cut, usage)));
 
   const { sinceMs, untilMs, unmeasuredMs } = reading;
   const sum = usage.total();
@@ -108,12 +110,11 @@ async function addAllocations(
   context: Context,
   caller: Caller,
   pools: PoolRecord[],
-  asked: LedgerRange,
+  range: Span,
   cutsMs: number[],
   cut: Cut,
   usage: UsageRows,
 ): Promise<string[]> {
-  const range = await countedRange(context, asked);
   let proratedCount = 0;
   for await (const { allocations } of clippedAllocations(context, caller, pools, range, cutsMs)) {
     for (const { record, pieces } of allocations.filter(({ record }) => cut.takesAllocation(record.ledger))) {

@@ -1,4 +1,5 @@
 import { oneOf } from '../../../common/errors.js';
+import { formatTimeWithZone, namedZone } from '../../../common/formats/time-zone.js';
 import { checkLabelKey, compareLabelValues, labelOf, labelSelector } from '../../../common/node-labels.js';
 import { DAY_MS, HOUR_MS } from '../../../common/units.js';
 import type {
@@ -12,7 +13,7 @@ import type { Call } from '../../core/service.js';
 import { HeldLevels } from '../../model/capacity/held-levels.js';
 import { addDeviceTime, freeMsOf, noDeviceTime, type Run } from '../../model/capacity/runs.js';
 import { showHours } from '../ledger/totals.js';
-import { coarseNotes, Days, ledgerRangeOf, stepNotes } from '../ledger/range.js';
+import { coarseNotes, Days, ledgerRangeOf, movedEndNotes, stepNotes } from '../ledger/range.js';
 import { type LedgerReading, readLedger } from '../ledger/read.js';
 import { ledgerPools } from '../ledger/pools.js';
 import { coverageOf } from '../nodes/coverage.js';
@@ -94,24 +95,29 @@ export async function getCapacity(
     sinceMs: reading.sinceMs,
     untilMs: reading.untilMs,
     notes: [
-      ...(await coarseNotes(context, asked, reading)),
+      // Only the held hours that come from the ledger cannot be parted at every midnight.
+      ...(total.heldOnlyMs > 0 ? await coarseNotes(context, asked, reading) : movedEndNotes(context, asked, reading)),
       ...stepNotes(asked, reading),
-      ...notesOn(total, gaps, unplacedMs),
+      ...heldOnlyNotes(total, reading),
+      ...notesOn(gaps, unplacedMs),
     ],
     coverage: await coverageOf(context, pools),
   };
 }
 
+function heldOnlyNotes({ heldOnlyMs }: CapacitySum, { heldOnlyUntilMs }: LedgerReading): string[] {
+  const rest =
+    'only held hours are known (release 0.1.0 counted it, or it is older than --retain-pool-hourly), so the total lacks its other hours and the peak leaves it out';
+  if (heldOnlyMs > 0) return [`${showHours(heldOnlyMs)} held device-hours are from a time of which ${rest}`];
+  if (heldOnlyUntilMs === undefined) return [];
+  return [`for some time before ${formatTimeWithZone(heldOnlyUntilMs, namedZone('UTC'))}, ${rest}`];
+}
+
 function notesOn(
-  { heldOnlyMs }: CapacitySum,
   { unmeasuredMs, awaitedMs }: Pick<LedgerReading, 'unmeasuredMs' | 'awaitedMs'>,
   unplacedMs: number,
 ): string[] {
   const notes: [amountMs: number, rest: string][] = [
-    [
-      heldOnlyMs,
-      'held device-hours are from a time of which only held hours are known (release 0.1.0 counted it, or it is older than --retain-pool-hourly), so the total lacks its other hours and the peak leaves it out',
-    ],
     [unplacedMs, 'held device-hours are left out, as their nodes are not known and so cannot be chosen by a label'],
     [unmeasuredMs, 'device-hours are unmeasured, as nodes were not reporting; more may have been held then'],
     [awaitedMs, "device-hours since the nodes' latest reports count as unmeasured until their next"],

@@ -1,6 +1,6 @@
 import { groupBy } from '../../../common/group-by.js';
 import type { Context } from '../../core/context.js';
-import { type Caller, seesJob } from '../../core/permissions.js';
+import { type Caller, seesJob, UNRESTRICTED } from '../../core/permissions.js';
 import type { AllocationLedger } from '../../model/ledger/allocation-ledger.js';
 import { cutSpan, DayParts, type Span } from '../../model/ledger/day-parts.js';
 import { type LedgerKey, parseRowName } from '../../model/ledger/ledger-key.js';
@@ -22,7 +22,7 @@ export interface ClippedAllocation {
 }
 
 /**
- * The allocations that were charged within a range, some at a time. `range` is what `countedRange` gives. No piece
+ * The allocations that were charged within a range, some at a time. `range` is what `readLedger` counted. No piece
  * crosses a UTC midnight or one of `cutsMs`, which is in order.
  */
 export async function* clippedAllocations(
@@ -37,7 +37,8 @@ export async function* clippedAllocations(
   for (const [done, shard] of shards.entries()) {
     const clipper = new Clipper(context, caller, shard, range, cutsMs, timeZone);
     const lived = { sinceMs: range.fromMs, untilMs: range.toMs };
-    for await (const records of allocationsInShard(context, caller, shard, lived)) {
+    // A record has only its last names. The caller sees each piece by the names of its time, as in the totals.
+    for await (const records of allocationsInShard(context, UNRESTRICTED, shard, lived)) {
       yield { allocations: await clipper.clip(records), progress: done / shards.length };
     }
   }

@@ -12,12 +12,13 @@ import type { Range } from '../../core/scope.js';
 import type { Call } from '../../core/service.js';
 import { Charges, Pricer } from '../../model/billing/charges.js';
 import { toNumber } from '../../model/billing/money.js';
+import type { Span } from '../../model/ledger/day-parts.js';
 import { addInto } from '../../model/tally.js';
 import { cutoffsOf } from '../../retention/cutoffs.js';
 import { shardsOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
 import { ledgerPools } from '../ledger/pools.js';
-import { coarseNotes, countedRange, type LedgerRange, ledgerRangeOf, stepNotes } from '../ledger/range.js';
+import { coarseNotes, ledgerRangeOf, stepNotes } from '../ledger/range.js';
 import { readLedger } from '../ledger/read.js';
 import { ledgerNotes, toLedgerTotals, unmeasuredNotes } from '../ledger/totals.js';
 import { coverageOf } from '../nodes/coverage.js';
@@ -59,13 +60,10 @@ export async function* exportAllocations(
   let proratedCount = 0;
   const terms = await context.store.prices.terms();
   const billing = { pricer: new Pricer(terms), currency: terms.site.currency, total: new Charges() };
-  for await (const { rows, progress } of (request.clip ? clippedRows : wholeRows)(
-    context,
-    caller,
-    pools,
-    asked,
-    billing,
-  )) {
+  const batches = request.clip
+    ? clippedRows(context, caller, pools, reading.counted, billing)
+    : wholeRows(context, caller, pools, asked);
+  for await (const { rows, progress } of batches) {
     for (const { sums } of rows) addInto(total, sums);
     proratedCount += rows.filter(({ record }) => record.prorated).length;
     do {
@@ -101,10 +99,9 @@ async function* clippedRows(
   context: Context,
   caller: Caller,
   pools: PoolRecord[],
-  asked: LedgerRange,
+  range: Span,
   billing: Billing,
 ): Batches {
-  const range = await countedRange(context, asked);
   const cutsMs = billing.pricer.list.changesBetween(range.fromMs, range.toMs);
   for await (const { allocations, progress } of clippedAllocations(context, caller, pools, range, cutsMs))
     yield { rows: allocations.flatMap((allocation) => toClippedRows(allocation, billing)), progress };

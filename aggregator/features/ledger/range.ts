@@ -29,6 +29,20 @@ export async function countedRange(context: Context, { sinceMs, untilMs, reaches
   return { fromMs: round(sinceMs), toMs: reachesNow || untilMs >= context.now() ? Infinity : round(untilMs) };
 }
 
+function hasMovedEnd(context: Context, asked: Range, counted: Range): boolean {
+  const { ledgerFineMs } = cutoffsOf(context);
+  return (['sinceMs', 'untilMs'] as const).some((end) => asked[end] < ledgerFineMs && asked[end] !== counted[end]);
+}
+
+/** In place of `coarseNotes`, for an answer whose days are exact at any age. */
+export function movedEndNotes(context: Context, asked: Range, counted: Range): string[] {
+  if (!hasMovedEnd(context, asked, counted)) return [];
+  const before = dateOf(cutoffsOf(context).ledgerFineMs, namedZone('UTC'));
+  return [
+    `before ${before} the ledger is kept by day, so the range's ends there are moved back, as they are for usage`,
+  ];
+}
+
 /** Says so if a range's ends or days are not the ones asked for, because they are too old. */
 export async function coarseNotes(
   context: Context,
@@ -36,8 +50,7 @@ export async function coarseNotes(
   { sinceMs, untilMs, movedMs }: Range & { movedMs: number[] },
 ): Promise<string[]> {
   const { ledgerFineMs } = cutoffsOf(context);
-  const isMoved = (askedMs: number, countedMs: number): boolean => askedMs < ledgerFineMs && askedMs !== countedMs;
-  if (movedMs.length === 0 && !isMoved(asked.sinceMs, sinceMs) && !isMoved(asked.untilMs, untilMs)) return [];
+  if (movedMs.length === 0 && !hasMovedEnd(context, asked, { sinceMs, untilMs })) return [];
   const { timeZone } = await context.store.billingSite.get();
   const beforeMs = Math.max(ledgerFineMs, (movedMs.at(-1) ?? 0) + DAY_MS);
   const before = `before ${dateOf(beforeMs, namedZone('UTC'))} the ledger is kept by UTC day`;

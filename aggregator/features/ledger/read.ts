@@ -1,10 +1,9 @@
 import { DAY_MS, floorTo } from '../../../common/units.js';
-import { compactionRules } from '../../compaction/rules.js';
 import type { Context } from '../../core/context.js';
 import { type Caller, seesJob } from '../../core/permissions.js';
 import type { Range } from '../../core/scope.js';
 import { noDeviceTime, type Run } from '../../model/capacity/runs.js';
-import { compact } from '../../model/compact.js';
+import type { Compaction } from '../../model/compact.js';
 import { cutsIn, type Span } from '../../model/ledger/day-parts.js';
 import { type LedgerKey, parseRowName } from '../../model/ledger/ledger-key.js';
 import { heldMsOf, LEDGER_STEP_MS } from '../../model/ledger/ledger-sums.js';
@@ -14,6 +13,7 @@ import type { PoolRecord } from '../../store/pools.js';
 import { CapacityReader } from './capacity-reader.js';
 import { type DayPart, DayPlan } from './day-plan.js';
 import { countedRange, type LedgerRange } from './range.js';
+import { unstoredTotals } from './unstored.js';
 
 export interface LedgerQuery extends LedgerRange {
   /** Times at which rows must be parted, such as a zone's midnights. They round down to a step. */
@@ -28,6 +28,10 @@ export interface LedgerVisitor {
 }
 
 export interface LedgerReading extends Range {
+  /** The same time as a span, which has no end if it reaches the present. Whatever must add up to the reading uses it. */
+  counted: Span;
+  /** Set if the range begins before this time, up to which only the held time of some devices is known. */
+  heldOnlyUntilMs: number | undefined;
   /** The cuts and ends, as they were rounded, at which the ledger could not be parted any more. */
   movedMs: number[];
   /** Of the pools' devices, whoever asks: time without a report that is neither bridged nor in maintenance. */
@@ -51,7 +55,7 @@ export async function readLedger(
   const cutsMs = [...new Set([range.fromMs, ...inner, range.toMs])].filter(Number.isFinite).sort((a, b) => a - b);
   const reader = new LedgerReader(context, caller, range, cutsMs, visitor);
   for (const shard of pools.flatMap(shardsOf)) await reader.read(shard);
-  return reader.result();
+  return reader.finish(pools);
 }
 
 class LedgerReader {
@@ -71,42 +75,51 @@ class LedgerReader {
   ) {
     this.nowMs = context.now();
     this.capacityFromMs = cutoffsOf(context).capacityMs;
-    const kept = { fromMs: Math.max(range.fromMs, this.capacityFromMs), toMs: range.toMs };
-    this.capacity = new CapacityReader(context, kept, cutsMs, this.nowMs, visitor.capacity);
+    this.capacity = new CapacityReader(context, cutsMs, this.nowMs, visitor.capacity);
   }
 
   async read(shard: Shard): Promise<void> {
     const { context, range } = this;
     const days = { fromMs: floorTo(range.fromMs, DAY_MS), toMs: Math.ceil(range.toMs / DAY_MS) * DAY_MS };
     const plan = new DayPlan(days, this.cutsMs, cutoffsOf(context).ledgerFineMs, floorTo(this.nowMs, DAY_MS));
-    let snapshot;
-    do snapshot = await context.store.compacted.ledger(shard, plan.reads(), range.toMs);
-    while (!plan.take(snapshot.members));
+    const compactions = await this.snapshot(shard, plan);
     for (const part of plan.parts()) {
       this.visit(shard.pool, part);
       await context.giveWay();
     }
-
-    const rules = await compactionRules(context, shard.pool);
-    for (const input of snapshot.inputs) {
-      const compaction = compact(input.throughMs < range.toMs ? input : { ...input, reports: [] }, rules, 'totals');
+    for (const compaction of compactions) {
       for (const [fromMs, rows] of compaction.ledger.totals.byTime)
         this.visit(shard.pool, { fromMs, toMs: fromMs + LEDGER_STEP_MS, rows });
-      await this.capacity.takeUnstored(shard.pool, compaction);
+      this.capacity.keepUnstored(shard.pool, compaction, range.toMs);
       await context.giveWay();
     }
-    await this.capacity.takeStored(shard);
   }
 
-  result(): LedgerReading {
-    const { range, moved, capacity } = this;
+  /** Capacity is read last, since only the ledger shows where the range's ends have moved to. */
+  async finish(pools: readonly PoolRecord[]): Promise<LedgerReading> {
+    const { range, moved, capacity, capacityFromMs } = this;
+    const counted = { fromMs: moved.get(range.fromMs) ?? range.fromMs, toMs: moved.get(range.toMs) ?? range.toMs };
+    await capacity.read(pools.flatMap(shardsOf), { ...counted, fromMs: Math.max(counted.fromMs, capacityFromMs) });
+    const hasExpired = pools.some(({ createdMs }) => createdMs < Math.min(capacityFromMs, counted.toMs));
+    const heldOnlyUntilMs = Math.max(capacity.heldOnlyUntilMs, hasExpired ? capacityFromMs : 0);
     return {
-      sinceMs: moved.get(range.fromMs) ?? range.fromMs,
-      untilMs: Math.min(moved.get(range.toMs) ?? range.toMs, this.nowMs),
+      counted,
+      sinceMs: counted.fromMs,
+      untilMs: Math.min(counted.toMs, this.nowMs),
+      heldOnlyUntilMs: heldOnlyUntilMs > counted.fromMs ? heldOnlyUntilMs : undefined,
       movedMs: [...moved.keys()].sort((a, b) => a - b),
       unmeasuredMs: capacity.unmeasuredMs - capacity.awaitedMs,
       awaitedMs: capacity.awaitedMs,
     };
+  }
+
+  /** Fills the plan, and gives what was not stored at that instant. */
+  private async snapshot(shard: Shard, plan: DayPlan, withoutState: boolean = true): Promise<Compaction[]> {
+    const { context, range } = this;
+    let snapshot;
+    do snapshot = await context.store.compacted.ledger(shard, plan.reads(), range.toMs, withoutState);
+    while (!plan.take(snapshot.members));
+    return (await unstoredTotals(context, shard, snapshot.inputs, range.toMs)) ?? this.snapshot(shard, plan, false);
   }
 
   /** A part that an end of the range lies in counts as if that end were at its start. */

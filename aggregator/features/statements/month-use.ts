@@ -62,7 +62,7 @@ async function readPool(context: Context, terms: Terms, pool: PoolRecord, use: M
 
   // A range that reaches the present is read without an end, so each visit checks the time.
   const query = { sinceMs, untilMs, cutsMs: edgesMs };
-  const { movedMs, unmeasuredMs } = await readLedger(context, UNRESTRICTED, [pool], query, {
+  const { movedMs, unmeasuredMs, heldOnlyUntilMs } = await readLedger(context, UNRESTRICTED, [pool], query, {
     row({ fromMs }, _pool, key, sums) {
       if (fromMs < untilMs) addInto((rowOfKey.get(key) ?? periodsOf(key))[periodAt(terms, fromMs)]!, sums);
     },
@@ -103,6 +103,7 @@ async function readPool(context: Context, terms: Terms, pool: PoolRecord, use: M
       periods.map(([, unavailableMs = 0]) => unavailableMs),
     );
   }
+  use.lacksCapacity ||= heldOnlyUntilMs !== undefined;
   if (unmeasuredMs > 0) use.unmeasured.push({ pool: pool.name, deviceMs: unmeasuredMs });
   use.isExact = use.isExact.map(
     (isExact, period) => isExact && !movedMs.includes(edgesMs[period]!) && !movedMs.includes(edgesMs[period + 1]!),

@@ -45,6 +45,8 @@ export class LedgerWriter {
   readonly finished: AllocationLedger[] = [];
   /** Those whose search terms have grown. */
   readonly renamed = new Set<AllocationLedger>();
+  /** It began a record from facts without names, which a record that it was not given may have had. */
+  hasOpenedNameless = false;
   private readonly byId: Map<string, Running>;
   private readonly parts: DayParts;
 
@@ -118,6 +120,7 @@ export class LedgerWriter {
     let running = this.byId.get(holder.facts.id);
     if (!running) {
       this.byId.set(holder.facts.id, (running = { ledger: openLedger(this.node, holder, fromMs) }));
+      this.hasOpenedNameless ||= holder.facts.runtime === '' || holder.facts.name === '';
       if (this.isNotingFaults) running.ledger.faultKinds = [];
     }
     const { ledger } = running;
