@@ -83,7 +83,7 @@ spec:
         - operator: Exists
       containers:
         - name: agent
-          image: "poolstat:0.1.0"
+          image: "poolstat:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [poolstat-agent]
           envFrom:

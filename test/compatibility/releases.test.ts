@@ -7,53 +7,76 @@ import { silentLogger } from '../../common/log.js';
 import { PACKAGE_ROOT } from '../../common/package-info.js';
 import { defaultSettings } from '../../common/settings.js';
 import { MINUTE_MS } from '../../common/units.js';
-import { CapacityServiceDefinition } from '../../proto/generated/poolstat/v1/capacity.js';
-import { JobServiceDefinition } from '../../proto/generated/poolstat/v1/jobs.js';
 import { LedgerServiceDefinition } from '../../proto/generated/poolstat/v1/ledger.js';
+import { LinkServiceDefinition } from '../../proto/generated/poolstat/v1/links.js';
 import { NodeServiceDefinition } from '../../proto/generated/poolstat/v1/nodes.js';
 import { temporaryDir } from '../support/cleanup.js';
-import { type Lab, startLab } from '../support/lab.js';
+import { startLab } from '../support/lab.js';
 import { runProgram } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { eventually } from '../support/wait.js';
-import { answersOf, NOW_MS, openSpool, START_MS, startKeyedLab } from './release.js';
+import { answersOf, clippedAllocations } from './questions.js';
+import { type FixtureLab, NOW_MS, openSpool, START_MS, startFixtureLab } from './release.js';
 
 const FIXTURES = join(PACKAGE_ROOT, 'test/compatibility/fixtures');
 
+const isFirst = (release: string) => release === '0.1.0';
+
+/** The totals of the pool "lab" in stories.ts, which every release has. */
+async function expectLabTotals({ poolstat }: FixtureLab, release: string) {
+  const pool = 'lab';
+  const { total } = await poolstat.getUsage({ pool });
+  expect(total).toMatchObject({ coreHours: 4, deviceHours: { held: 2 }, energyKwh: 0.4, cost: 4 });
+  const capacity = await poolstat.getCapacity({ pool });
+  expect(capacity.total.deviceHours.held).toBeCloseTo(2, 9);
+  const clipped = await clippedAllocations(poolstat, { pool });
+  expect(clipped.reduce((sum, { totals }) => sum + totals.coreHours, 0)).toBeCloseTo(4, 9);
+
+  // The first release kept neither capacity nor an allocation's days.
+  expect(capacity.total.heldOnlyDeviceHours > 0).toBe(isFirst(release));
+  expect(capacity.notes.some((note) => note.includes('only held hours are known'))).toBe(isFirst(release));
+  expect(clipped.map(({ prorated }) => prorated)).toEqual(clipped.map(() => isFirst(release)));
+}
+
+/** Those of the pool "train". An hour of a job there costs 3.00 for its card and 0.20 for its cores. */
+async function expectTrainTotals({ poolstat, slack, aggregator }: FixtureLab, ownKey: string) {
+  const { total } = await poolstat.getUsage({ pool: 'train' });
+  expect(total).toMatchObject({ deviceHours: { held: 3 + 1 + 0.5 }, estimatedDeviceHours: 0.5, amount: '14.40' });
+  const statementOf = async (month: string) => (await poolstat.getStatement({ month })).statement;
+  // Two hours, less a credit of 1.00.
+  expect(await statementOf('2026-02')).toMatchObject({ number: 'PS-2026-02', total: '5.40' });
+  // 1.5 hours, the late hour of February and 4.00 for the pool "lab", less a credit of 0.25.
+  expect(await statementOf('2026-03')).toMatchObject({ total: '11.75' });
+  const { jobs } = await poolstat.listJobs({ pool: 'train', sinceMs: 0, outcome: 'out-of-memory' });
+  expect(jobs).toMatchObject([{ id: 'pretrain', totals: { deviceHours: { held: 3 } } }]);
+  expect(await aggregator.context.auth.authenticate(ownKey)).toMatchObject({ roles: ['own-jobs'], owner: 'bo' });
+  expect(slack.taken).toEqual([]);
+}
+
 describe.each(readdirSync(FIXTURES))('what release %s wrote', (release) => {
   const fixture = (name: string) => join(FIXTURES, release, name);
-  const { testKey, answers } = JSON.parse(readFileSync(fixture('expected.json'), 'utf8'));
+  const { testKey, ownKey, answers } = JSON.parse(readFileSync(fixture('expected.json'), 'utf8'));
 
-  async function expectWhole(lab: Lab) {
-    await eventually(async () => expect(await answersOf(lab)).toMatchObject(answers));
+  async function expectWhole(lab: FixtureLab) {
+    await eventually(async () => expect(await answersOf(lab.poolstat, Object.keys(answers))).toMatchObject(answers));
     const { auth } = lab.aggregator.context;
     expect((await auth.authenticate(`${testKey.id}:${testKey.secret}`)).roles).toEqual(['viewer']);
     expect((await auth.signingKey(testKey.id)).secret).toBe(testKey.secret);
 
     // Its compaction carries on from the stored state, and changes no total.
     await lab.compacted();
-    const { total } = await lab.client.call(LedgerServiceDefinition, 'getUsage', {});
-    expect(total).toMatchObject({ coreHours: 4, deviceHours: { held: 2 }, energyKwh: 0.4, cost: 4 });
-
-    const capacity = await lab.client.call(CapacityServiceDefinition, 'getCapacity', {});
-    expect(capacity.total.deviceHours.held).toBeCloseTo(2, 9);
-    expect(capacity.total.heldOnlyDeviceHours).toBeGreaterThan(0);
-    expect(capacity.notes[0]).toContain('only held hours are known');
-    const clipped = [];
-    for await (const { allocations } of lab.client.stream(JobServiceDefinition, 'exportAllocations', { clip: true }))
-      clipped.push(...allocations);
-    expect(clipped.reduce((sum, { totals }) => sum + totals.coreHours, 0)).toBeCloseTo(4, 9);
-    expect(clipped.every(({ prorated }) => prorated)).toBe(true);
+    await expectLabTotals(lab, release);
+    if (!isFirst(release)) await expectTrainTotals(lab, ownKey);
   }
 
   test('its store opens whole', async () => {
     const dir = temporaryDir();
     copyFileSync(fixture('store.rdb'), join(dir, 'dump.rdb'));
-    await expectWhole(await startKeyedLab(NOW_MS, (await startRedis(['--dir', dir])).url));
+    await expectWhole(await startFixtureLab(NOW_MS, (await startRedis(['--dir', dir])).url));
   });
 
   test('its backup restores whole', async () => {
-    const lab = await startKeyedLab(NOW_MS);
+    const lab = await startFixtureLab(NOW_MS);
     const restore = await runProgram('cli', [
       '--address',
       lab.grpc,
@@ -83,5 +106,7 @@ describe.each(readdirSync(FIXTURES))('what release %s wrote', (release) => {
     });
     const { rows } = await lab.client.call(LedgerServiceDefinition, 'getUsage', {});
     expect(rows).toMatchObject([{ key: 'ada', coreHours: 1, deviceHours: { held: 0.5 } }]);
+    const { links } = await lab.client.call(LinkServiceDefinition, 'listLinks', {});
+    expect(links).toHaveLength(isFirst(release) ? 0 : 1);
   });
 });

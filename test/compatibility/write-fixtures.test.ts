@@ -1,122 +1,103 @@
+// `npm run fixtures` writes this version's fixtures. Use Redis 7.0, whose dump every later Redis and Valkey can load.
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
-import { PACKAGE_ROOT } from '../../common/package-info.js';
-import { GIB, MINUTE_MS } from '../../common/units.js';
-import { GroupServiceDefinition } from '../../proto/generated/poolstat/v1/groups.js';
-import { KeyServiceDefinition } from '../../proto/generated/poolstat/v1/keys.js';
-import { LedgerServiceDefinition } from '../../proto/generated/poolstat/v1/ledger.js';
-import { PoolServiceDefinition } from '../../proto/generated/poolstat/v1/pools.js';
-import { SchedulerServiceDefinition } from '../../proto/generated/poolstat/v1/schedulers.js';
-import { report } from '../support/lab.js';
+import { describe, expect, test } from '@jest/globals';
+import { createAuthority, type Identity, issueServerCertificate } from '../../aggregator/server/certificates.js';
+import { PACKAGE_ROOT, VERSION } from '../../common/package-info.js';
+import { MINUTE_MS } from '../../common/units.js';
+import { siteOn } from '../support/findings-site.js';
+import { indexed, migrated } from '../support/migration.js';
 import { runProgram } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
-import { answersOf, NOW_MS, openSpool, START_MS, startKeyedLab } from './release.js';
+import { eventually } from '../support/wait.js';
+import { answersOf } from './questions.js';
+import { openSpool, START_MS, startFixtureLab } from './release.js';
+import {
+  FEBRUARY_MS,
+  handleFindings,
+  labReport,
+  liveThroughFebruary,
+  liveThroughLastHours,
+  setUpSite,
+} from './stories.js';
 
-/**
- * Writes the fixtures of a release that changes a format or the API:
- *   POOLSTAT_TEST_RELEASE=0.2.0 npm run jest -- write-fixtures
- * Use Redis 7.0, whose dump every later Redis and Valkey can load.
- */
-const release = process.env.POOLSTAT_TEST_RELEASE;
+/** Keys that only background work writes, or that no answer would miss. */
+const MUST_HOLD = [
+  ...['ledger-hours', 'ledger-midnights', 'pieces', 'capacity', 'capacity-gaps', 'label-values', 'reports:gpu-1'],
+  ...['job-index:entries', 'job-index:rosters', 'statements:billed:2026-02', 'outbox:slack'],
+];
+/** Sentences that are made for each answer, and that a later release may word otherwise. */
+const PROSE = ['notes', 'hints', 'warnings', 'nextStep'];
 
-/** Two jobs of an hour each on one GPU at 200 W, with a fault that has ended and one that has not. */
-function reportOf(minute: number) {
-  const id = `job-${Math.floor(minute / 60)}`;
-  const device = {
-    id: 'gpu',
-    vendor: 'nvidia',
-    model: 'H100',
-    health: 'ok',
-    utilizationPercent: minute,
-    powerWatts: 200,
-  };
-  const job = {
-    id,
-    runtime: 'slurm',
-    name: 'träin',
-    owner: 'ada',
-    reserved: { cpuCores: 4 },
-    devices: [{ deviceId: 'gpu' }],
-  };
-  return report(START_MS + minute * MINUTE_MS, START_MS + (minute + 1) * MINUTE_MS, {
-    facts: { host: { hostname: 'n1' }, devices: [device], allocations: [job] },
-    sample: {
-      host: { cpuTotalCores: 8, cpuUsedCores: minute % 7, memoryTotalBytes: 32 * GIB, memoryAvailableBytes: 24 * GIB },
-      devices: [{ ...device, utilizationPercent: minute % 50 }],
-      allocations: [{ id, usage: { cpuCores: 2, memoryUsageBytes: GIB } }],
-      faults: minute % 60 > 50 ? [{ deviceId: 'gpu', kind: 'thermal-slowdown', severity: 'warning' }] : [],
-    },
-  });
+function newFolder(kind: string): string {
+  const folder = join(PACKAGE_ROOT, 'test/compatibility', kind, VERSION);
+  if (existsSync(folder)) throw new Error(`${folder} exists; delete it first, but only if ${VERSION} is not released`);
+  mkdirSync(folder);
+  return folder;
 }
 
-(release ? test : test.skip)("writes this release's fixtures", async () => {
-  const folder = join(PACKAGE_ROOT, 'test/compatibility/fixtures', release);
-  expect(existsSync(folder)).toBe(false);
-  mkdirSync(folder, { recursive: true });
-  const reports = Array.from({ length: 120 }, (_, minute) => reportOf(minute));
-
+async function writeStore(folder: string) {
   const redis = await startRedis();
-  const lab = await startKeyedLab(START_MS, redis.url);
-  const { client, keyFile } = lab;
-  const pool = 'lab';
+  expect(await redis.call('INFO', 'server')).toMatch(/redis_version:7\.0\./);
+  const lab = await startFixtureLab(FEBRUARY_MS, redis.url);
+  const { poolstat, keyFile } = lab;
   // The admin key's record names the host and the folder that wrote it.
   const keys = lab.store.apiKeys;
   const [adminId] = (await keys.all()).keys();
   await keys.update(adminId, (key) => ({ ...key, name: 'admin.key', file: undefined }));
-  await client.call(PoolServiceDefinition, 'createPool', { name: pool, project: 'research' });
-  const groups = [{ groupName: 'vision', groupType: 'Job', groupUsers: 'ada', maxComputeResource: '8ACU' }];
-  await client.call(GroupServiceDefinition, 'applyGroups', { pool, groups });
-  await client.call(LedgerServiceDefinition, 'setPrice', {
-    price: { model: 'H100', perDeviceHour: 2, startDate: '2026-01-01' },
-  });
-  const { id, secret } = await client.call(KeyServiceDefinition, 'createKey', { roles: ['viewer'], signing: true });
+  const { id, secret } = await poolstat.createKey({ roles: ['viewer'], signing: true });
+  const own = await poolstat.createKey({ roles: ['own-jobs'], owner: 'bo' });
 
-  // The first reports are compacted, and the last stay as they were committed.
-  const options = { pool, intervalMs: MINUTE_MS, epoch: 'first', connection: { keyFile } };
-  lab.nowMs = NOW_MS - 10 * MINUTE_MS;
-  await lab.send('n1', reports.slice(0, 110), options);
-  await lab.compacted();
-  lab.nowMs = NOW_MS;
-  await lab.send('n1', reports, options);
-  const latencies = [{ measure: 'pod', boundsSeconds: [1, 2], counts: [1, 3, 0], sumSeconds: 5 }];
-  const record = {
-    scheduler: 's',
-    kind: 'other',
-    timeMs: NOW_MS - 1000,
-    intervalMs: 15_000,
-    instances: 1,
-    backlog: { pendingJobs: 3 },
-    latencies,
-  };
-  await client.call(SchedulerServiceDefinition, 'pushSchedulerRecords', { pool, records: [record] });
+  await migrated(lab);
+  await setUpSite(lab);
+  await liveThroughFebruary(lab);
+  await liveThroughLastHours(lab);
+  await handleFindings(lab);
+  await siteOn(lab, keyFile).settled();
   await lab.folded();
+  await indexed(lab);
+  await eventually(async () => {
+    const names = (await lab.redis().keys('*')).map((key) => key.split('}:')[1]);
+    expect(MUST_HOLD.filter((name) => !names.includes(name))).toEqual([]);
+  });
 
-  writeFileSync(
-    join(folder, 'expected.json'),
-    `${JSON.stringify({ testKey: { id, secret }, answers: await answersOf(lab) })}\n`,
-  );
-  const backup = await runProgram('cli', [
-    '--address',
-    lab.grpc,
-    '--key-file',
-    keyFile,
-    'backup',
-    join(folder, 'store.backup'),
-  ]);
-  expect(backup.code).toBe(0);
+  const expected = { testKey: { id, secret }, ownKey: `${own.id}:${own.secret}`, answers: await answersOf(poolstat) };
+  const text = JSON.stringify(expected, (key, value) => (PROSE.includes(key) ? undefined : value));
+  writeFileSync(join(folder, 'expected.json'), `${text}\n`);
+  const backup = ['--address', lab.grpc, '--key-file', keyFile, 'backup', join(folder, 'store.backup')];
+  expect(await runProgram('cli', backup)).toMatchObject({ code: 0 });
   await lab.aggregator.stop();
   await redis.call('SAVE');
   copyFileSync(join(redis.dir, 'dump.rdb'), join(folder, 'store.rdb'));
+}
 
+function writeSpool(folder: string) {
   let monotonicMs = 0;
   const spool = openSpool(join(folder, 'spool'), () => monotonicMs);
   spool.anchor(START_MS, 0);
-  for (const { sample } of reports.slice(0, 30))
-    spool.append(monotonicMs, (monotonicMs += MINUTE_MS), sample, reports[0].facts);
+  for (let minute = 0; minute < 30; minute++)
+    spool.append(monotonicMs, (monotonicMs += MINUTE_MS), labReport(minute).sample, labReport(0).facts);
   spool.close();
+}
 
-  const api = ['build', '--path', 'proto/poolstat', '--exclude-source-info', '--output', join(folder, 'api.binpb')];
-  execFileSync(join(PACKAGE_ROOT, 'node_modules/.bin/buf'), api, { cwd: PACKAGE_ROOT });
+(process.env.POOLSTAT_TEST_WRITE_FIXTURES ? describe : describe.skip)(`writing the fixtures of ${VERSION}`, () => {
+  test('its store, backup, spool and API', async () => {
+    const folder = newFolder('fixtures');
+    await writeStore(folder);
+    writeSpool(folder);
+    const api = ['build', '--path', 'proto/poolstat', '--exclude-source-info', '--output', join(folder, 'api.binpb')];
+    execFileSync(join(PACKAGE_ROOT, 'node_modules/.bin/buf'), api, { cwd: PACKAGE_ROOT });
+  }, 300_000);
+
+  test('its CA, and a certificate from it', async () => {
+    const folder = newFolder('secrets');
+    const validity = { fromMs: 0, untilMs: Date.UTC(2056, 0) };
+    const pemOf = ({ privateKey, certificate }: Identity) => privateKey + certificate;
+    const authority = await createAuthority(validity);
+    writeFileSync(join(folder, 'ca.key'), pemOf(authority));
+    writeFileSync(join(folder, 'ca.crt'), authority.certificate);
+    const server = await issueServerCertificate(authority, ['localhost', '127.0.0.1'], validity);
+    writeFileSync(join(folder, 'server.pem'), pemOf(server));
+  });
 });
