@@ -55,6 +55,19 @@ test("a line's job has the time that tells it from others with its id", async ()
   expect(job.endMs).toBe(at('09-30T23:00'));
 });
 
+test('a price that has been ended gives way to the next, in a draft and in the corrections of a closed month', async () => {
+  const lab = await startSite('11-20T00:00', { lateHorizonMs: 200 * DAY_MS });
+  await lab.books.price('H100', '1', '2026-09-01', { pool: 'default' });
+  await lab.books.price('H100', 'none', '2026-10-16', { pool: 'default' });
+  for (const from of ['09-30T10:00', '10-15T10:00', '10-16T10:00']) await anHour(lab, from);
+  expect(linesOf(await lab.books.get('2026-09'))).toEqual(['ada H100 1 x 1.00 = 1.00']);
+  expect(linesOf(await lab.books.get('2026-10'))).toEqual(['ada H100 1 x 1.00 = 1.00', 'ada H100 1 x 3.00 = 3.00']);
+
+  await lab.books.close('2026-10', true);
+  await anHour(lab, '10-17T10:00');
+  expect(linesOf(await lab.books.get('2026-11'))).toEqual(['ada H100 1 x 3.00 = 3.00 for 2026-10']);
+});
+
 describe('corrections', () => {
   test('each late hour is billed once, on the next open month, whatever the order of closing', async () => {
     const lab = await startSite('12-20T00:00', { lateHorizonMs: 200 * DAY_MS });

@@ -1,7 +1,7 @@
 import { midnightsBetween, namedZone } from '../../../common/formats/time-zone.js';
 import { formatDecimal, multiply, parseMoney } from '../../model/billing/money.js';
 import { monthSpan } from '../../model/billing/months.js';
-import type { Price } from '../../model/billing/price.js';
+import { type Price, startMsOf } from '../../model/billing/price.js';
 import { PriceList, type Rate } from '../../model/billing/price-list.js';
 import { type Resource, UNITS } from '../../model/billing/resources.js';
 import type { BillingSite } from '../../model/ledger/site.js';
@@ -25,7 +25,7 @@ export function termsFor(month: string, site: BillingSite, all: Price[]): Terms 
     ...midnightsBetween(sinceMs, untilMs, namedZone(site.timeZone)),
     ...list.changesBetween(sinceMs, untilMs),
   ];
-  const prices = all.filter((_, at) => list.rates[at]!.startMs < untilMs);
+  const prices = all.filter((price) => startMsOf(price, site.timeZone) < untilMs);
   return { month, site, prices, edgesMs: [sinceMs, ...[...new Set(cutsMs)].sort((a, b) => a - b), untilMs] };
 }
 
