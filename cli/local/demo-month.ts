@@ -43,7 +43,7 @@ export async function closeDemoMonth(
   await client.call(LedgerServiceDefinition, 'updateBillingSettings', site);
 
   goTo(toMs);
-  const plans = steadyFleet('sim-trial', TRIAL_NODES, seed).map((plan) => ({ ...plan, silentFromMs: toMs }));
+  const plans = steadyFleet('sim-retired', TRIAL_NODES, seed).map((plan) => ({ ...plan, silentFromMs: toMs }));
   const historyMs = toMs - fromMs;
   const fleet = new FleetSender({
     plans,
