@@ -43,5 +43,3 @@ export async function startAlertLab(nowMs: number, entries: object[], settings: 
     },
   });
 }
-
-export type AlertLab = Awaited<ReturnType<typeof startAlertLab>>;

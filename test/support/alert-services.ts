@@ -165,8 +165,6 @@ export async function startStandIn(kind: StandInKind, now: () => number = Date.n
   return Object.assign(standIn, { entry, url: server.url });
 }
 
-export type StandIn = Awaited<ReturnType<typeof startStandIn>>;
-
 /** It refuses recipients whose address begins with "gone". */
 export async function startSmtp(options = {}) {
   const mails: (Email & { recipients: string[]; isSecure: boolean; user: string })[] = [];
