@@ -27,13 +27,14 @@ export function builtRelease(): string {
   return folder;
 }
 
-function startReleased(program: string, args: string[]) {
-  return start(process.execPath, [join(builtRelease(), 'dist', program, 'main.js'), ...args]);
+/** `file` is in the release's dist/. */
+export function startReleased(file: string, args: string[]) {
+  return start(process.execPath, [join(builtRelease(), 'dist', file), ...args]);
 }
 
 export function launchReleasedAggregator(redisUrl: string, args: string[] = []) {
   const listen = ['--grpc-listen', '127.0.0.1:0', '--http-listen', '127.0.0.1:0'];
-  return startReleased('aggregator', [
+  return startReleased('aggregator/main.js', [
     ...listen,
     '--no-auth',
     '--data-dir',
@@ -47,6 +48,6 @@ export function launchReleasedAggregator(redisUrl: string, args: string[] = []) 
 export async function startReleasedAggregator(redisUrl: string, args: string[] = []) {
   const running = launchReleasedAggregator(redisUrl, args);
   const [, grpc] = await running.waitForOutput(/listening grpc="(.+?)"/);
-  const cli = (...words: string[]) => finish(startReleased('cli', ['--address', grpc, ...words]));
+  const cli = (...words: string[]) => finish(startReleased('cli/main.js', ['--address', grpc, ...words]));
   return { running, grpc, client: clientOf(grpc), cli };
 }
