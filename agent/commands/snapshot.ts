@@ -15,6 +15,7 @@ import {
   type Problem,
   SchedulingFacts,
 } from '../../proto/generated/poolstat/v1/report.js';
+import { ALLOCATIONS_UNKNOWN } from '../node-faults.js';
 import { Sampler } from '../sampler.js';
 import type { Reading } from '../self-checks/disagreement.js';
 import { usageOf } from '../self-checks/host.js';
@@ -110,7 +111,9 @@ function toText({ node, pool, host, devices, links, allocations, faults, problem
     ...(links.length > 0 ? [formatTable(linkTable(links))] : []),
     allocations.length > 0
       ? formatTable([['ALLOCATION', 'RUNTIME', 'NAME', 'OWNER', 'CORES', 'MEMORY'], ...allocationRows])
-      : 'No allocations.\n',
+      : problems.some(({ kind }) => kind === ALLOCATIONS_UNKNOWN)
+        ? 'The allocations are unknown.\n'
+        : 'No allocations.\n',
     // A device's own are in its row.
     ...faults
       .filter(({ deviceId, part }) => deviceId === '' && part !== undefined)

@@ -9,6 +9,7 @@ import { fixtureGpu } from '../support/fixture-allocations.js';
 import { cgroupPaths, fixtureContainerId, FixtureHost } from '../support/fixture-host.js';
 import { startSampler } from '../support/fixture-sampler.js';
 import { report as madeUpReport, startLab } from '../support/lab.js';
+import { runProgram } from '../support/processes.js';
 import { waitFor } from '../support/wait.js';
 
 const EPOCH_MS = Date.UTC(2026, 2, 1);
@@ -158,4 +159,14 @@ test('while the list is incomplete, an allocation that the agent saw end has end
   await lab.send('n1', [listing(0, 'a', 'b'), listing(1, 'a')]);
   const { jobs } = await lab.client.call(JobServiceDefinition, 'listJobs', {});
   expect(jobs.map(({ id, state }) => `${id} ${state}`).sort()).toEqual(['a running', 'b finished']);
+});
+
+test('a snapshot tells a host with no allocations from one whose allocations are unknown', async () => {
+  const host = new FixtureHost();
+  const flags = [...host.args, '--nvidia-smi', 'off', '--npu-smi', 'off', '--kernel-log', 'off'];
+  const snapshot = async () => (await runProgram('agent', ['snapshot', ...flags])).stdout;
+  expect(await snapshot()).toContain('\nNo allocations.\n');
+  host.addCgroup(cgroupPaths.docker(BUSY), { pids: [70] });
+  hideTree(host);
+  expect(await snapshot()).toContain('\nThe allocations are unknown.\n');
 });
