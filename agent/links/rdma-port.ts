@@ -34,7 +34,7 @@ const EFA_FOLDERS = ['hw_counters', '../../hw_counters'];
 const MAX_BONDED_PORTS = 4;
 
 /** Reads "400 Gb/sec (4X NDR)". */
-export function parseRate(text: string | undefined): Speed {
+function parseRate(text: string | undefined): Speed {
   const [, gigabits, lanes] = /^(\d+(?:\.\d+)?) Gb\/sec(?: \((\d+)X)?/.exec(text ?? '') ?? [];
   return { rateGbps: Number(gigabits) || undefined, width: Number(lanes) || undefined };
 }

@@ -1,9 +1,9 @@
 import { PoolstatError } from '../../common/errors.js';
 import type { Call } from './service.js';
 
-export const MAX_RUNNING = 4;
+const MAX_RUNNING = 4;
 /** One place is always left for somebody else. */
-export const MAX_RUNNING_PER_CALLER = MAX_RUNNING - 1;
+const MAX_RUNNING_PER_CALLER = MAX_RUNNING - 1;
 /** Running, waiting, and streams between two messages. */
 export const MAX_OPEN_PER_CALLER = 256;
 

@@ -5,7 +5,7 @@ import type { Event, EventAllocation } from '../../proto/generated/poolstat/v1/e
 /** A fault that is back within this time of its end reopens its event. */
 export const RECURRENCE_WINDOW_MS = 15 * MINUTE_MS;
 /** An occurrence that lasts longer is an outage, not a flap: it is not reopened, and names no further allocations. */
-export const LONGEST_FLAP_MS = HOUR_MS;
+const LONGEST_FLAP_MS = HOUR_MS;
 /** An event that would name more is left as it is, and a new one begins. */
 export const MAX_EVENT_ALLOCATIONS = 500;
 const SHORTEST_HOLD_MS = MINUTE_MS;

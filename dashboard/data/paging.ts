@@ -4,7 +4,7 @@ import { type Query, useQuery } from './query.js';
 import type { Range } from './range.js';
 import { now } from './session.js';
 
-export const PAGE_SIZE = 50;
+const PAGE_SIZE = 50;
 const TYPING_PAUSE_MS = 200;
 
 /** The pages so far, as one answer. */

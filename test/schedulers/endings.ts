@@ -17,7 +17,7 @@ export const openGate = () => writeFileSync(`${GATE}/open`, '');
 export const HOG = 'dd if=/dev/zero of=/dev/null bs=300M count=1';
 
 /** What each kind of work does at last, and how it must then read. */
-export const ENDS = {
+const ENDS = {
   good: ['exit 0', { outcome: 'completed', exitCode: 0 }],
   bad: ['exit 3', { outcome: 'failed', exitCode: 3 }],
   greedy: [`exec ${HOG}`, { outcome: 'out-of-memory' }],

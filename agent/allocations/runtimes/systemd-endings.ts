@@ -21,7 +21,7 @@ const LOOK_BACK_MS = 300 * SECOND_MS;
 export type JournalEntry = Record<string, string | undefined>;
 
 /** From what systemd logged of one unit since a run began, oldest first. Undefined while it has not ended. */
-export function unitEnding(entries: JournalEntry[]): Ending | undefined {
+function unitEnding(entries: JournalEntry[]): Ending | undefined {
   const end = entries.findLastIndex(({ MESSAGE_ID }) => [MESSAGES.succeeded, MESSAGES.failed].includes(MESSAGE_ID!));
   if (end < 0) return undefined;
   const { INVOCATION_ID: invocation, UNIT_RESULT: result, UNIT: unit = '' } = entries[end]!;

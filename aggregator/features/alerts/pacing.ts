@@ -11,7 +11,7 @@ const MOST_DOUBLINGS = 2;
 const FIRST_HOLD_MS = 80 * SECOND_MS;
 const LATER_HOLD_MS = 5 * MINUTE_MS;
 
-export const REFUSED_PAUSE_MS = 5 * MINUTE_MS;
+const REFUSED_PAUSE_MS = 5 * MINUTE_MS;
 const MOST_REFUSALS = 3;
 
 const changedMs = ({ endedMs, seenMs }: Tracked): number => endedMs ?? seenMs;

@@ -81,7 +81,7 @@ function whereOf(findings: Finding[]): string {
 const pluralOf = (noun: string): string => ({ chassis: 'chassis', switch: 'switches' })[noun] ?? `${noun}s`;
 
 /** Such as "37 nodes silent in rack r4". The findings are of one kind. */
-export function headlineOf(findings: Finding[]): string {
+function headlineOf(findings: Finding[]): string {
   const { kind, title, node } = findings[0]!;
   const nodes = new Set(findings.flatMap((finding) => finding.node || []));
   const on = nodes.size > 1 ? ` on ${nodes.size} nodes` : nodes.size === 1 ? ` on ${[...nodes][0]}` : '';
@@ -117,7 +117,7 @@ export function jobsOf({ jobs, jobsLeftOut = 0 }: Finding): string {
   return distinct.slice(0, JOBS_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
-export function lineOf(tracked: Tracked, nowMs: number): string {
+function lineOf(tracked: Tracked, nowMs: number): string {
   const { finding, endedMs } = tracked;
   const { node, message, sinceMs, happenedMs, id } = finding;
   const spanTo = (endMs: number, fromMs: number): string =>

@@ -111,7 +111,7 @@ export function quantityOf({ parts }: Entry): number {
 }
 
 /** Before rounding. Undefined if it has no price. */
-export function costOfEntry(entry: Entry): bigint | undefined {
+function costOfEntry(entry: Entry): bigint | undefined {
   const { meter, unitPrice, parts } = entry;
   if (!meter) return sumMoney(parts.map(({ amount }) => parseMoney(amount!)));
   return unitPrice === undefined ? undefined : costOf(meter, quantityOf(entry), parseMoney(unitPrice));

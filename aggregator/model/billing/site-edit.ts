@@ -5,7 +5,7 @@ import { ACCOUNT_KINDS, type AccountKind, BASES, type BillingSite, UNHELD_TREATM
 import { checkCurrency, minorDigitsOf } from './currency.js';
 
 /** Each label multiplies the rows of the ledger. */
-export const MAX_BILLING_LABELS = 4;
+const MAX_BILLING_LABELS = 4;
 const MAX_ISSUER_LENGTH = 200;
 
 export function editSite(site: BillingSite, edit: UpdateBillingSettingsRequest): BillingSite {

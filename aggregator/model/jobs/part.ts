@@ -49,7 +49,7 @@ export function bucketOf(pool: string, { runtime, namespace, id }: JobName): num
   return hashOf(5, pool, runtime, namespace, id);
 }
 
-export function identityOf({ node, startMs, id }: AllocationLedger): number {
+function identityOf({ node, startMs, id }: AllocationLedger): number {
   return hashOf(6, node, startMs, id);
 }
 

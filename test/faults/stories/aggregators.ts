@@ -27,6 +27,13 @@ async function setUp(world: World) {
   return { world, redis, redisLink, site, link, restart };
 }
 
+/** Kills the aggregator while a write is held back. Redis then gets all of that write, or a part. */
+async function killDuring(held, fleet: Fleet, site) {
+  await site.aggregator.running.stop('SIGKILL');
+  held.deliver(fleet.roll(0, 1) || fleet.roll(1, 99) / 100);
+  held.cut();
+}
+
 export const oneAggregator = defineStory({
   name: 'aggregator',
   async setUp(world) {
@@ -52,10 +59,7 @@ export const oneAggregator = defineStory({
     async 'kill -9 mid-batch'({ fleet, site, redisLink, restart }) {
       const trapped = redisLink.holdNext(COMMIT);
       await fleet.sample(30);
-      const held = await trapped;
-      await site.aggregator.running.stop('SIGKILL');
-      held.deliver(fleet.roll(0, 1) || fleet.roll(1, 99) / 100);
-      held.cut();
+      await killDuring(await trapped, fleet, site);
       await restart();
       await fleet.verify();
     },
@@ -63,10 +67,7 @@ export const oneAggregator = defineStory({
     async 'kill -9 mid-compaction'({ fleet, site, redisLink, restart }) {
       const trapped = redisLink.holdNext(COMPACTION);
       await fleet.sample(140);
-      const held = await trapped;
-      await site.aggregator.running.stop('SIGKILL');
-      held.deliver(fleet.roll(0, 1) || fleet.roll(1, 99) / 100);
-      held.cut();
+      await killDuring(await trapped, fleet, site);
       await restart();
       await fleet.verify();
       // The dead one's lease runs out, and the new one finishes its work.

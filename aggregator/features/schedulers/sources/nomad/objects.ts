@@ -69,7 +69,7 @@ export interface NomadLists {
   allocations: AllocationStub[];
 }
 
-export const jobKey = (namespace: string, id: string): string => `${namespace}/${id}`;
+const jobKey = (namespace: string, id: string): string => `${namespace}/${id}`;
 const queuedOf = (job: JobStub): number =>
   sumOf(Object.values(job.JobSummary?.Summary ?? {}).map(({ Queued }) => Queued));
 const failuresOf = (evaluation: Evaluation | undefined): Failure[] => Object.values(evaluation?.FailedTGAllocs ?? {});
