@@ -1,4 +1,4 @@
-import { close, constants, fstat, open, read, readlinkSync } from 'node:fs';
+import { close, constants, fstatSync, open, read, readlinkSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
 import { formatBytes, MIB } from '../../common/units.js';
@@ -9,8 +9,8 @@ const CHUNK_BYTES = 16_384;
 /** The kernel's own limit. */
 const MAX_LINKS = 40;
 
-// These cost about half as much as a FileHandle's. None may be synchronous, as a runtime's disk can hang.
-const [openFile, statFile, readChunk] = [promisify(open), promisify(fstat), promisify(read)];
+// These cost about half as much as a FileHandle's. Neither may be synchronous, as a runtime's disk can hang.
+const [openFile, readChunk] = [promisify(open), promisify(read)];
 
 function linkTarget(path: string): string | undefined {
   try {
@@ -48,7 +48,8 @@ export async function readHostFile(path: string, maxBytes: number = MAX_BYTES): 
   let file: number | undefined;
   try {
     file = await openFile(path, constants.O_RDONLY | constants.O_NONBLOCK);
-    const stats = await statFile(file);
+    // Opening it has just brought this into the kernel's memory.
+    const stats = fstatSync(file);
     if (!stats.isFile()) return undefined;
     if (stats.size > maxBytes) throw new Error(`${path} is larger than ${formatBytes(maxBytes)}`);
     // The kernel's files have no size, and are read until they end.
@@ -57,6 +58,7 @@ export async function readHostFile(path: string, maxBytes: number = MAX_BYTES): 
       const buffer = Buffer.allocUnsafe(stats.size ? left : CHUNK_BYTES);
       const { bytesRead } = await readChunk(file, buffer, 0, buffer.length, null);
       if (bytesRead === 0) break;
+      if (bytesRead === stats.size) return buffer.toString();
       chunks.push(buffer.subarray(0, bytesRead));
       left -= bytesRead;
     }

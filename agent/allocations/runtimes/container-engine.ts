@@ -3,7 +3,6 @@ import { getJson, streamLines } from '../../../common/clients/http-json.js';
 import { errnoOf, messageOf } from '../../../common/errors.js';
 import type { Ending } from '../../../common/formats/outcomes.js';
 import { MIB, SECOND_MS } from '../../../common/units.js';
-import { readHostJson } from '../host-files.js';
 import { uidOfPath } from '../unix-users.js';
 import { grantOf, type Inspection, withWholeUuid } from './container-devices.js';
 import { containerEnding, endingInEvents, type EngineEvent } from './container-endings.js';
@@ -23,8 +22,8 @@ export interface Engine {
 
 /** One round of questions, about any number of containers. */
 interface Round {
-  /** For settings that all containers share, which are read once in a round. */
-  readShared: <Content>(path: string) => Promise<Content | undefined>;
+  /** For what all containers share. It is looked up at the first call with its key. */
+  once: <Shared>(key: string, lookUp: () => Promise<Shared>) => Promise<Shared>;
   /** Only each container's `State` is wanted. */
   isStateOnly: boolean;
 }
@@ -38,9 +37,9 @@ function newRound(isStateOnly: boolean): Round {
   const shared = new Map<string, Promise<unknown>>();
   return {
     isStateOnly,
-    readShared<Content>(path: string) {
-      if (!shared.has(path)) shared.set(path, readHostJson(path));
-      return shared.get(path) as Promise<Content | undefined>;
+    once<Shared>(key: string, lookUp: () => Promise<Shared>) {
+      if (!shared.has(key)) shared.set(key, lookUp());
+      return shared.get(key) as Promise<Shared>;
     },
   };
 }
@@ -86,8 +85,6 @@ export function connectEngine(host: RuntimeHost, engine: Engine): Connection {
   /** Sockets that gave no answer in this refresh, so that each container does not wait in turn. */
   const silent = new Map<string, unknown>();
   let refreshing = newRound(false);
-  /** Read once in a refresh. */
-  let toolkit: Promise<Toolkit> | undefined;
 
   async function askSocket(id: string, uid: number | undefined): Promise<Inspection | undefined> {
     const socket = engine.socketOf(host, uid);
@@ -147,8 +144,8 @@ export function connectEngine(host: RuntimeHost, engine: Engine): Connection {
       try {
         const inspection = await way();
         if (!inspection) continue;
-        toolkit ??= readToolkit(host.hostRoot);
-        const description = describeContainer(inspection, user?.name, await toolkit);
+        const toolkit = await refreshing.once('toolkit', () => readToolkit(host.hostRoot));
+        const description = describeContainer(inspection, user?.name, toolkit);
         if (!inspection.lacksLabels) return { description };
         const message = failure ?? "its socket is not there, so containers' labels are unknown";
         const trouble = { message, remedy: engine.remedy, advisory: failure === undefined };
@@ -178,7 +175,6 @@ export function connectEngine(host: RuntimeHost, engine: Engine): Connection {
     refresh(found, isPeriodic) {
       silent.clear();
       refreshing = newRound(false);
-      toolkit = undefined;
       return containers.refresh(found, isPeriodic);
     },
   };

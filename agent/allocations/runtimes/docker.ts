@@ -1,4 +1,3 @@
-import { join } from 'node:path';
 import { hostPath, readHostJson } from '../host-files.js';
 import type { MatchSegment } from '../place.js';
 import type { Inspection } from './container-devices.js';
@@ -20,6 +19,19 @@ interface DaemonSettings {
   runtimes?: Record<string, { path?: string } | undefined>;
 }
 
+/** The host's own daemon, or the rootless one of the user with this home. */
+async function findDaemon(
+  hostRoot: string,
+  home: string | undefined,
+): Promise<{ daemon: DaemonSettings | undefined; containersFolder: string }> {
+  const [settingsFile, usualRoot] =
+    home === undefined
+      ? ['/etc/docker/daemon.json', '/var/lib/docker']
+      : [`${home}/.config/docker/daemon.json`, `${home}/.local/share/docker`];
+  const daemon = await readHostJson<DaemonSettings>(hostPath(hostRoot, settingsFile)).catch(() => undefined);
+  return { daemon, containersFolder: hostPath(hostRoot, daemon?.['data-root'] ?? usualRoot, 'containers') };
+}
+
 /** Its files come first: they need only be read, while its socket is as powerful as root. */
 const engine: Engine = {
   prefers: 'files',
@@ -30,16 +42,11 @@ const engine: Engine = {
     const fromVariable = isLocal ? /^unix:\/\/(.+)/.exec(environment.DOCKER_HOST ?? '')?.[1] : undefined;
     return settings.dockerSocket ?? fromVariable ?? hostPath(hostRoot, 'run/docker.sock');
   },
-  async readFiles({ hostRoot }, { id, home, readShared, isStateOnly }) {
-    const [settingsFile, usualRoot] =
-      home === undefined
-        ? ['/etc/docker/daemon.json', '/var/lib/docker']
-        : [`${home}/.config/docker/daemon.json`, `${home}/.local/share/docker`];
-    const daemon = await readShared<DaemonSettings>(hostPath(hostRoot, settingsFile)).catch(() => undefined);
-    const folder = hostPath(hostRoot, daemon?.['data-root'] ?? usualRoot, 'containers', id);
-    const container = await readHostJson<Inspection>(join(folder, 'config.v2.json'));
+  async readFiles({ hostRoot }, { id, home, once, isStateOnly }) {
+    const { daemon, containersFolder } = await once(`daemon ${home}`, () => findDaemon(hostRoot, home));
+    const container = await readHostJson<Inspection>(`${containersFolder}/${id}/config.v2.json`);
     if (!container || isStateOnly) return container;
-    const HostConfig = await readHostJson<Inspection['HostConfig']>(join(folder, 'hostconfig.json'));
+    const HostConfig = await readHostJson<Inspection['HostConfig']>(`${containersFolder}/${id}/hostconfig.json`);
     const Runtime = HostConfig?.Runtime || daemon?.['default-runtime'];
     return {
       ...container,
