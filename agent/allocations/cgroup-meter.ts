@@ -41,13 +41,14 @@ export class CgroupMeter {
   summingProcesses = false;
   /** Its memory is unknown because the kernel's figures cannot be true. */
   hasImpossibleMemory = false;
-  private readonly held: Record<keyof CgroupLayout, Record<string, HeldFile>> = {
+  private readonly held: Record<keyof CgroupLayout, Record<string, HeldFile | undefined>> = {
     memory: {},
     cpuacct: {},
     cpu: {},
     cpuset: {},
     freezer: {},
   };
+  private readonly heldFiles: HeldFile[] = [];
   private last: CpuTotals | undefined;
   private cpuText: string | undefined;
   private memoryText: string | undefined;
@@ -105,11 +106,11 @@ export class CgroupMeter {
   lookAgain(): void {
     this.knownOccupied = false;
     this.unthrottledText = undefined;
-    for (const file of this.heldFiles()) file.lookAgain();
+    for (const file of this.heldFiles) file.lookAgain();
   }
 
   close(): void {
-    for (const file of this.heldFiles()) file.close();
+    for (const file of this.heldFiles) file.close();
   }
 
   private readMemory(read: ReadCgroupFile): CgroupUsage {
@@ -123,15 +124,15 @@ export class CgroupMeter {
     return usage;
   }
 
-  private heldFiles(): HeldFile[] {
-    return Object.values(this.held).flatMap((byName) => Object.values(byName));
+  private readFile(controller: keyof CgroupLayout, name: string): string | undefined {
+    return (this.held[controller][name] ??= this.hold(controller, name))?.read();
   }
 
-  private readFile(controller: keyof CgroupLayout, name: string): string | undefined {
+  private hold(controller: keyof CgroupLayout, name: string): HeldFile | undefined {
     const hierarchy = this.host.layout[controller];
-    if (!hierarchy) return undefined;
-    const byName = this.held[controller];
-    return (byName[name] ??= this.host.files.hold(`${hierarchy.folder}${this.folder.path}/${name}`, 'record')).read();
+    const file = hierarchy && this.host.files.hold(`${hierarchy.folder}${this.folder.path}/${name}`, 'record');
+    if (file) this.heldFiles.push(file);
+    return file;
   }
 
   private readThrottling(controller: keyof CgroupLayout): string | undefined {

@@ -1,7 +1,7 @@
-import { readdirSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, statSync } from 'node:fs';
 import { describeReadFailure, isAbsence, type KernelFiles } from '../host/kernel-files.js';
 import type { CgroupLayout } from './cgroup-layout.js';
-import { isUsersOwn, type PathRules, type Place, placeAt } from './place.js';
+import { isUsersOwn, type PathRules, type Place, placeAt, type RuntimeName } from './place.js';
 
 /** One cgroup. A path that is removed and made again is another object. */
 export interface Folder {
@@ -31,6 +31,9 @@ export interface PlacedFolder extends Folder {
 const MAX_DEPTH = 20;
 const MAX_FOLDERS = 20_000;
 
+/** Whatever can run an allocation inside one of their containers makes its cgroup in the memory hierarchy too. */
+const CONTAINER_RUNTIMES = new Set<RuntimeName | undefined>(['docker', 'podman', 'kubernetes']);
+
 const isPlaced = (folder: Folder): folder is PlacedFolder => folder.place !== undefined;
 
 /**
@@ -42,6 +45,8 @@ export class CgroupTree {
   blindSpot: string | undefined;
   private readonly roots: Folder[];
   private placed: PlacedFolder[] = [];
+  /** The paths of containers that this scan has found still there and childless. Their repeats need no look. */
+  private readonly plainContainers = new Set<string>();
   private visited = 0;
   private changed = false;
 
@@ -64,6 +69,7 @@ export class CgroupTree {
     this.roots.forEach(checkMounted);
     this.blindSpot = undefined;
     this.changed = false;
+    this.plainContainers.clear();
     let topChanged = false;
     for (const root of this.roots) {
       // What an earlier hierarchy has gained or lost at its top decides what is followed in this one.
@@ -99,6 +105,8 @@ export class CgroupTree {
   /** False when the folder is gone, or is no longer the same one. */
   private visit(folder: Folder, depth: number, isBorn: boolean): boolean {
     if (++this.visited > MAX_FOLDERS) return true;
+    const wasChildless = folder.listedLinks === 2 && folder.children.size === 0;
+    if (wasChildless && this.plainContainers.has(folder.path)) return true;
     let links: number;
     try {
       const stats = statSync(folder.location, { throwIfNoEntry: false });
@@ -110,15 +118,25 @@ export class CgroupTree {
     } catch (error) {
       return this.fail(folder, error) ?? true;
     }
+    if (wasChildless && links === 2) {
+      if (CONTAINER_RUNTIMES.has(folder.place?.runtime)) this.plainContainers.add(folder.path);
+      return true;
+    }
     // Some filesystems that a copied tree may be on keep no link counts.
     let stale = links !== folder.listedLinks || links < 2;
-    for (const [name, child] of folder.children) {
-      if (this.visit(child, depth + 1, false)) continue;
-      folder.children.delete(name);
-      this.changed = stale = true;
-    }
+    if (!this.visitChildren(folder, depth)) stale = true;
     if (stale && depth < MAX_DEPTH) this.list(folder, links, depth, isBorn || folder.listedLinks > 0);
     return true;
+  }
+
+  /** False when one has gone. */
+  private visitChildren({ children }: Folder, depth: number): boolean {
+    const before = children.size;
+    children.forEach((child, name) => {
+      if (!this.visit(child, depth + 1, false)) children.delete(name);
+    });
+    this.changed ||= children.size < before;
+    return children.size === before;
   }
 
   private list(folder: Folder, links: number, depth: number, areBorn: boolean): void {
@@ -175,7 +193,7 @@ function checkMounted({ location, inode, listedLinks }: Folder): void {
   let names: string[];
   try {
     const { ino, nlink } = statSync(location);
-    if (ino === inode && nlink === listedLinks && nlink > 2) return;
+    if (ino === inode && nlink === listedLinks && (nlink > 2 || existsSync(`${location}/cgroup.procs`))) return;
     names = readdirSync(location);
   } catch (error) {
     throw new Error(describeReadFailure(location, error), { cause: error });

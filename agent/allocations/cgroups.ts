@@ -33,10 +33,11 @@ interface Tracked extends Cgroup {
   usage: CgroupUsage;
   settings: CgroupSettings;
   limits: Resources;
+  /** For how many samples in a row it has been in use. */
   age: number;
 }
 
-/** Limits are read at a cgroup's first two samples, and then at one sample in this many. */
+/** Limits are read at a cgroup's first two samples. Then all are read together, at one sample in this many. */
 const SETTINGS_EVERY = 30;
 /** The event loop gets a turn after this many cgroups, as v1's memory.stat can be slow. */
 const BATCH = 64;
@@ -104,7 +105,8 @@ export class Cgroups {
   /** Measures them all, and gives those in use, outer ones first. The same list while they and their limits stand. */
   async read(nowMs: number): Promise<readonly Cgroup[]> {
     if (this.unreachable !== undefined) throw new Error(this.unreachable);
-    if (this.reads++ % SETTINGS_EVERY === 0) await this.followHostMemory();
+    const isTurn = this.reads++ % SETTINGS_EVERY === 0;
+    if (isTurn) await this.followHostMemory();
     const folders = this.tree.scan();
     const spanSeconds = (nowMs - (this.lastMs ?? nowMs)) / SECOND_MS;
     this.lastMs = nowMs;
@@ -113,15 +115,18 @@ export class Cgroups {
     const settingsByPath = new Map<string, CgroupSettings>();
     const occupied: Cgroup[] = [];
     let changed = false;
-    for (const [position, folder] of folders.entries()) {
-      if (position % BATCH === BATCH - 1) await setImmediate();
+    let count = 0;
+    for (const folder of folders) {
+      if (++count % BATCH === 0) await setImmediate();
       if (this.closed) return [];
       const cgroup = this.tracked.get(folder) ?? this.track(folder);
-      const isTurn = (cgroup.age + position) % SETTINGS_EVERY === 0;
       if (isTurn) cgroup.meter.lookAgain();
       cgroup.meter.read(spanSeconds);
       cgroup.usage = cgroup.meter.usage;
-      if (cgroup.meter.vacant) continue;
+      if (cgroup.meter.vacant) {
+        cgroup.age = 0;
+        continue;
+      }
       if (cgroup.age++ < 2 || isTurn) changed = this.updateSettings(cgroup, settingsByPath) || changed;
       changed ||= this.occupied[occupied.length] !== cgroup;
       occupied.push(cgroup);

@@ -33,11 +33,13 @@ export function boundedText(text: unknown): string {
 
 /** Keeps the real amounts. Undefined when there is none. */
 export function knownResources(resources: Resources | undefined): Resources | undefined {
-  const known = RESOURCES.map((key) => [key, resources?.[key]] as const).filter(
-    ([key, amount]) =>
-      typeof amount === 'number' && amount >= 0 && amount <= (key === 'cpuCores' ? MAX_CORES : MAX_AMOUNT),
-  );
-  return known.length > 0 ? Object.fromEntries(known) : undefined;
+  let known: Resources | undefined;
+  for (const key of RESOURCES) {
+    const amount = resources?.[key];
+    const most = key === 'cpuCores' ? MAX_CORES : MAX_AMOUNT;
+    if (typeof amount === 'number' && amount >= 0 && amount <= most) (known ??= {})[key] = amount;
+  }
+  return known;
 }
 
 function knownTime(timeMs: number = NaN): number | undefined {
@@ -63,6 +65,7 @@ function boundedLabels(labels: Record<string, string> | undefined, ownerLabel: s
 
 /** The sum of a resource is known only when every part is. */
 function sumOfAll(parts: Resources[]): Resources {
+  if (parts.length === 1) return parts[0]!;
   const sum: Resources = {};
   for (const key of RESOURCES) {
     const amounts = parts.map((part) => part[key]);

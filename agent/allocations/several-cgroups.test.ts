@@ -70,3 +70,33 @@ test("an old Nomad's raw_exec task, which is only in the freezer, is seen beside
   host.write('proc/9/stat', stat(500));
   expect((await next()).of(fixtureUuid(4)).tasks.raw.cpuCores).toBe(0.5);
 });
+
+test('on v1, what starts inside a container that has long had no children is found at once', async () => {
+  const host = new FixtureHost({ version: 1 });
+  host.addCgroup(cgroupPaths.docker(A), { cpuCores: 3 });
+  const { next } = await watchAllocations(host);
+  await next();
+  host.addCgroup(`${cgroupPaths.docker(A)}/docker/${B}`, { cpuCores: 2 });
+  expect((await next()).facts.map(({ id }) => id)).toEqual([A, B]);
+  host.removeCgroup(cgroupPaths.docker(A));
+  expect((await next()).facts).toEqual([]);
+});
+
+test('on v1, a unit with only CPU accounting is found at once inside a chosen slice', async () => {
+  const host = new FixtureHost({ version: 1 });
+  host.addCgroup('/train.slice', { cpuCores: 3 });
+  const { next } = await watchAllocations(host, { systemdUnit: ['train.slice', 'train.service'] });
+  await next();
+  host.addCgroup('/train.slice/train.service', { cpuCores: 2, only: ['cpu,cpuacct'] });
+  expect((await next()).facts.map(({ id }) => id)).toEqual(['train.slice@n1', 'train.service@n1']);
+});
+
+test('a changed limit shows within 30 samples', async () => {
+  const host = new FixtureHost({ version: 1 });
+  const cgroup = host.addCgroup(cgroupPaths.docker(A), { memoryLimitBytes: GIB });
+  const { next } = await watchAllocations(host);
+  await next();
+  cgroup.memoryLimitBytes = 2 * GIB;
+  for (let sample = 1; sample < 30; sample++) await next();
+  expect((await next()).of(A).limits.memoryBytes).toBe(2 * GIB);
+});

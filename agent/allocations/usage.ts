@@ -64,6 +64,7 @@ function sumOf(members: Member[]): CgroupUsage {
 
 /** An allocation's use at the latest sample, without that of other allocations inside it. */
 export function sampleOf(id: string, group: Group, oomKills: number | undefined): AllocationSample {
+  if (group.hasWhole && group.tasks.size === 0) return { id, usage: sumOf(group.tops), tasks: [], oomKills };
   const tasks = Array.from(group.tasks, ([name, members]) => ({ name, usage: sumOf(members) }));
   if (!group.hasWhole) return { id, usage: undefined, tasks, oomKills };
   let usage = sumOf(group.tops);

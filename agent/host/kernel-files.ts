@@ -1,4 +1,4 @@
-import { closeSync, existsSync, openSync, readdirSync, readSync, statfsSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readdirSync, readvSync, statfsSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { errnoOf, messageOf } from '../../common/errors.js';
 
@@ -9,6 +9,8 @@ const MAX_FILE_BYTES = 16 * 2 ** 20;
 const KERNEL_FILESYSTEMS = new Set([0x9fa0, 0x27e0eb, 0x63677270, 0x62656572]);
 
 const buffer = Buffer.allocUnsafeSlow(64 * 1024);
+/** For `readvSync`, which spends less on checking its arguments than `readSync`. */
+const buffers = [buffer];
 
 export function isAbsence(error: unknown): boolean {
   return ABSENT.has(errnoOf(error) ?? '');
@@ -45,10 +47,10 @@ export function findHostRoot(
 type Form = 'record' | 'table';
 
 function readOpen(descriptor: number, form: Form): string {
-  if (form === 'record') return buffer.toString('latin1', 0, readSync(descriptor, buffer, 0, buffer.length, 0));
+  if (form === 'record') return buffer.toString('latin1', 0, readvSync(descriptor, buffers, 0));
   let text = '';
   while (text.length < MAX_FILE_BYTES) {
-    const length = readSync(descriptor, buffer, 0, buffer.length, text.length);
+    const length = readvSync(descriptor, buffers, text.length);
     if (length === 0) break;
     text += buffer.toString('latin1', 0, length);
   }

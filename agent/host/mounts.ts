@@ -12,8 +12,10 @@ export interface Mount {
   ownOptions: string[];
 }
 
-const unescape = (field: string): string =>
-  decodeUtf8(field.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(parseInt(octal, 8))));
+function unescape(field: string): string {
+  if (!/[\\\x80-\xff]/.test(field)) return field;
+  return decodeUtf8(field.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(parseInt(octal, 8))));
+}
 
 /**
  * Reads mountinfo ("ID PARENT DEV ROOT POINT OPTIONS [TAGS] - TYPE SOURCE OPTIONS") or the older
@@ -27,9 +29,11 @@ export function parseMounts(text: string): Mount[] {
     const [root, mountpoint, type, source, options = ''] =
       dash < 0 ? ['/', fields[1], fields[2], fields[0], fields[3]] : [fields[3], fields[4], ...fields.slice(dash + 1)];
     if (root === undefined || !mountpoint?.startsWith('/') || type === undefined || source === undefined) continue;
-    const mount = { root, mountpoint: unescape(mountpoint), type, source: unescape(source) };
     mounts.set(mountpoint, {
-      ...mount,
+      root,
+      mountpoint: unescape(mountpoint),
+      type,
+      source: unescape(source),
       options: options.split(','),
       ownOptions: (dash < 0 ? options : fields[5]!).split(','),
     });

@@ -50,7 +50,7 @@ export class KillCount {
   }
 
   private inCgroups(): number {
-    return [...this.counted.values()].reduce((sum, count) => sum + count, 0);
+    return this.counted.size === 0 ? 0 : [...this.counted.values()].reduce((sum, count) => sum + count);
   }
 }
 

@@ -37,7 +37,7 @@ export type PodRecord = Partial<Listing> & { grants: Grant[] };
 /** A file that we may not look at counts, so that the attempt to read it says why. */
 function mayExist(path: string): boolean {
   try {
-    return Boolean(statSync(path));
+    return Boolean(statSync(path, { throwIfNoEntry: false }));
   } catch (error) {
     return !isAbsence(error);
   }
