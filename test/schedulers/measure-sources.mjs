@@ -9,10 +9,13 @@ import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { allocationSettings, createAllocationSource } from '../../dist/agent/allocations/index.js';
 import { createHostSource } from '../../dist/agent/host/index.js';
+import { tuneV8BeforeLoading, tuneV8ForSampling } from '../../dist/agent/v8-flags.js';
 import { silentLogger } from '../../dist/common/log.js';
 import { defaultSettings } from '../../dist/common/settings.js';
 
 if (!process.env.POOLSTAT_TEST_BOX) throw new Error('run this in test/support/box');
+tuneV8BeforeLoading();
+tuneV8ForSampling();
 const [count, churn = 0] = process.argv.slice(2, 4).map(Number);
 const isIdle = process.argv[4] === 'idle';
 const [WARM_UP, samples, intervalMs] = [30, 60, 250];
