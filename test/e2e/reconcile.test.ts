@@ -257,6 +257,7 @@ test('without a file it prints the command for the range, and a file with no tim
   expect(stdout).toMatch(
     /^TZ=UTC .*sacct -a -X -D -P .*-S 2026-01-01T00:00:00 -E 2026-02-01T00:00:00 -o .*,JobName > sacct.txt$/m,
   );
+  expect(stdout).toContain('reconcile --sacct sacct.txt --since 2026-01-01T00:00:00Z --until 2026-02-01T00:00:00Z\n');
   const timeless = fileOf('JobID|AllocCPUS\n33|5\n');
   expect(await cli('--sacct', timeless)).toMatchObject({
     code: 2,

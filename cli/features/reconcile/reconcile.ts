@@ -46,8 +46,9 @@ export function command(): Command {
       const { client, settings, zone } = context;
       const range = rangeOf(context);
       const untilMs = range.untilMs ?? Date.now();
-      const wanted = sacctCommand(range.sinceMs ?? untilMs - DAY_MS, untilMs);
-      if (settings.sacct === undefined) return commandView(wanted);
+      const sinceMs = range.sinceMs ?? untilMs - DAY_MS;
+      const wanted = sacctCommand(sinceMs, untilMs);
+      if (settings.sacct === undefined) return commandView(wanted, sinceMs, untilMs);
 
       const file = readSacct(settings.sacct, wanted);
       const zones = { timeZone: zone.name(), prefersTimeZone: settings.timeZone !== undefined };
@@ -71,9 +72,11 @@ export function command(): Command {
   });
 }
 
-function commandView(wanted: string): View {
+function commandView(wanted: string, sinceMs: number, untilMs: number): View {
+  const [since, until] = [sinceMs, untilMs].map((timeMs) => `${new Date(timeMs).toISOString().slice(0, 19)}Z`);
   const steps = [
-    "# Run this where Slurm's commands work, then: poolstat reconcile --sacct sacct.txt",
+    "# Run sacct as below, where Slurm's commands work. Then run:",
+    `# poolstat reconcile --sacct sacct.txt --since ${since} --until ${until}`,
     `${wanted} > sacct.txt`,
   ];
   return { json: { command: wanted }, table: () => linesOf(steps), csv: () => [['command'], [wanted]] };
