@@ -60,6 +60,7 @@ export function usersOfDevice(
   grantees: readonly AllocationFacts[],
   findAllocation: FindAllocation,
 ): DeviceUsers {
+  if (device.processes.length === 0) return { tenants: device.processes, hasUnnamedWork: false };
   const guiseOf = (process: DeviceProcess): Guise => {
     const allocation = findAllocation(process.allocationId);
     if (allocation && grantees.includes(allocation)) return 'tenant';

@@ -41,9 +41,11 @@ export function encode<Message>(codec: Pick<Codec<Message>, 'encode'>, message: 
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
-/** Most strings of a report are a few words, such as "up" and "nvlink". This holds the latest for each hash. */
+/** A report's strings are words such as "up", and ids that the next report repeats. This holds the latest for each hash. */
 const words = new Array<string>(1024).fill('');
-const MAX_WORD_BYTES = 16;
+const MAX_WORD_BYTES = 64;
+/** Ids and numbered names differ at their ends. */
+const HASHED_BYTES = 4;
 
 /** Seven bytes of a varint hold 49 bits, which a number has room for. */
 const EXACT_VARINT_SCALE = 2 ** 49;
@@ -75,23 +77,25 @@ class BufferReader extends BinaryReader {
       value += (byte & 0x7f) * scale;
       if (byte >= 0x80) continue;
       this.pos = at;
-      return new ReadNumber(value) as unknown as bigint;
+      readNumber.value = value;
+      return readNumber as unknown as bigint;
     }
     return super.int64();
   }
 }
 
-class ReadNumber {
-  constructor(private readonly value: number) {}
-
+/** One will do, as the generated code takes its value at once. */
+const readNumber = {
+  value: 0,
   toString(): number {
     return this.value;
-  }
-}
+  },
+};
 
 function wordAt(bytes: Buffer, start: number, length: number): string {
-  let hash = 0;
-  for (let at = 0; at < length; at++) hash = (31 * hash + bytes[start + at]!) & (words.length - 1);
+  let hash = length;
+  for (let at = Math.max(0, length - HASHED_BYTES); at < length; at++)
+    hash = (31 * hash + bytes[start + at]!) & (words.length - 1);
   const known = words[hash]!;
   let isSame = known.length === length;
   for (let at = 0; isSame && at < length; at++) isSame = known.charCodeAt(at) === bytes[start + at];

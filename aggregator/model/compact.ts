@@ -133,6 +133,7 @@ export function compact(
     }
     throughMs = toMs;
   }
+  history.updateTiers();
   if (parts === 'all' && rules.hasCurrentFormat)
     for (const chunk of history.chunks.flat()) chunk.bytes = packChunk(chunk.bytes);
   return {

@@ -83,7 +83,7 @@ export function staysWithin(stays: readonly Stay[], fromMs: number, toMs: number
   for (const stay of stays) {
     const untilMs = Math.min(stay.untilMs, toMs);
     if (untilMs <= fromMs) continue;
-    parts.push({ ...stay, fromMs, untilMs });
+    parts.push({ pool: stay.pool, state: stay.state, fromMs, untilMs });
     fromMs = untilMs;
   }
   return parts;

@@ -36,7 +36,7 @@ test("a tier's points have the count, minimum, maximum and sum of their reports"
       const state: TierState = { closed: [] };
       const points = values.flatMap((one, at) => {
         const chunk = advanceTier(state, 180_000, (at + 1) * 60_000);
-        observeInTier(state.open, 0, Float64Array.of(one), 0, 1, [0]);
+        observeInTier(state.open, 0, [one], { first: 0, count: 1, stride: 1 }, [0]);
         return chunk ? decodePoints(chunk.bytes) : [];
       });
       const expected = Array.from({ length: Math.ceil(values.length / 3) }, (_, at) => {

@@ -1,5 +1,5 @@
 import { BitReader, BitWriter } from './bits.js';
-import { readSeries, writeSeries } from './series.js';
+import { readSeries, unknownSeries, writeSeries } from './series.js';
 
 /** About five minutes at the default interval. */
 export const BLOCK_REPORTS = 32;
@@ -12,16 +12,17 @@ export const NODE_ENTITY = 0;
 export interface Block {
   spans: { fromMs: number; toMs: number }[];
   /** For each entity its columns one after another, BLOCK_REPORTS values each, in whole steps. NaN is unknown. */
-  values: Map<Entity, Float64Array>;
+  values: Map<Entity, number[]>;
 }
 
 export function emptyBlock(): Block {
   return { spans: [], values: new Map() };
 }
 
-export function valuesOf(block: Block, entity: Entity, columns: number): Float64Array {
+/** Not a typed array: those lie outside the heap, where they bring on full collections. */
+export function valuesOf(block: Block, entity: Entity, columns: number): number[] {
   let values = block.values.get(entity);
-  if (!values) block.values.set(entity, (values = new Float64Array(columns * BLOCK_REPORTS).fill(NaN)));
+  if (!values) block.values.set(entity, (values = unknownSeries(columns * BLOCK_REPORTS)));
   return values;
 }
 
@@ -34,14 +35,9 @@ export function encodeBlock({ spans, values }: Block): Buffer {
   const count = spans.length;
   writer.coded(count, COUNT_ORDER);
   const gapsMs = spans.map(({ fromMs }, at) => fromMs - (spans[at - 1]?.toMs ?? fromMs));
+  const lengthsMs = spans.map(({ fromMs, toMs }) => toMs - fromMs);
   writer.bits(spans[0]!.fromMs, 48);
-  writeSeries(writer, Float64Array.from(gapsMs), 0, count);
-  writeSeries(
-    writer,
-    Float64Array.from(spans, ({ fromMs, toMs }) => toMs - fromMs),
-    0,
-    count,
-  );
+  for (const series of [gapsMs, lengthsMs]) writeSeries(writer, series, 0, count);
   writer.coded(values.size, COUNT_ORDER);
   for (const [entity, columns] of values) {
     writer.coded(typeof entity === 'number' ? entity + 1 : 0, COUNT_ORDER);
@@ -63,7 +59,7 @@ export function decodeBlock(bytes: Buffer): Block {
   const block = emptyBlock();
   const count = reader.coded(COUNT_ORDER);
   let toMs = reader.bits(48);
-  const times = new Float64Array(2 * count);
+  const times = unknownSeries(2 * count);
   for (const start of [0, count]) readSeries(reader, times, start, count);
   for (let at = 0; at < count; at++) {
     const fromMs = toMs + times[at]!;

@@ -13,7 +13,7 @@ function chunkOf(reports: number[][][]): Buffer {
     const chunk = advanceTier(state, 3 * MINUTE_MS, START_MS + (at + 1) * MINUTE_MS);
     if (chunk) return chunk.bytes;
     reports[at]?.forEach((values, entity) =>
-      observeInTier(state.open, entity, Float64Array.from(values), 0, 1, [...values.keys()]),
+      observeInTier(state.open, entity, values, { first: 0, count: 1, stride: 1 }, [...values.keys()]),
     );
   }
 }

@@ -3,7 +3,7 @@
 import { MINUTE_MS } from '../../../common/units.js';
 import { observe } from '../buckets/statistics.js';
 import { BitReader, BitWriter } from './bits.js';
-import { MAX_SERIES_LENGTH, readSeries, writeSeries } from './series.js';
+import { MAX_SERIES_LENGTH, readSeries, unknownSeries, writeSeries } from './series.js';
 import { decodePoints, type TierPoint } from './tiers.js';
 
 /** No point begins so. Release 0.1.0 reads it as an impossible number of rows, and fails rather than misread. */
@@ -20,7 +20,7 @@ export function packChunk(chunk: Buffer): Buffer {
   const isExact = (row: number[]): boolean => row.every((value) => Math.abs(value) < LARGEST);
   if (points.length > MAX_SERIES_LENGTH || !points.every(({ rows }) => rows.every(isExact))) return chunk;
 
-  const series = new Float64Array(points.length);
+  const series = unknownSeries(points.length);
   /** Gives the largest value. */
   const write = (read: (point: TierPoint) => number): number => {
     let largest = 0;
@@ -49,12 +49,10 @@ export function packChunk(chunk: Buffer): Buffer {
 export function decodeChunk(chunk: Buffer): TierPoint[] {
   if (!chunk.subarray(0, MARKER.length).equals(MARKER)) return decodePoints(chunk);
   const reader = new BitReader(chunk.subarray(MARKER.length));
-  const series = new Float64Array(reader.coded(COUNT_ORDER));
+  const series = unknownSeries(reader.coded(COUNT_ORDER));
   const read = (): number[] => {
     readSeries(reader, series, 0, series.length);
-    const values: number[] = [];
-    for (const value of series) values.push(value);
-    return values;
+    return series.slice();
   };
   const points = read().map((minutes): TierPoint => ({ timeMs: minutes * MINUTE_MS, rows: [] }));
   const entities = read();

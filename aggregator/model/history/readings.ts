@@ -10,7 +10,7 @@ import { scaleKnown } from '../../../common/units.js';
 import type { DeviceSample, LinkSample } from '../../../proto/generated/poolstat/v1/report.js';
 import { countUnmeasured, type Holder, type NodeAttribution } from '../totals/attribution.js';
 import { diskBytes, fullestDiskPercent, hostMemoryUsedBytes } from '../totals/host.js';
-import { countLinksInTrouble, countRecentLinkErrors, nodeTraffic } from '../totals/links.js';
+import { linkTotals } from '../totals/links.js';
 
 type Read<Source> = (source: Source) => number | undefined;
 
@@ -37,14 +37,14 @@ const NODE_FORMULAS = {
   devicesIdle: ({ deviceCounts }) => deviceCounts.idle,
   devicesFailed: ({ deviceCounts }) => deviceCounts.failed,
   cpuTotalMhz: ({ host, coreMhz }) => scaleKnown(host.cpuTotalCores, coreMhz),
-  fabricReceiveBytesPerSecond: nodeTraffic('fabric', 'receiveBytesPerSecond'),
-  fabricTransmitBytesPerSecond: nodeTraffic('fabric', 'transmitBytesPerSecond'),
-  peerLinkReceiveBytesPerSecond: nodeTraffic('peers', 'receiveBytesPerSecond'),
-  peerLinkTransmitBytesPerSecond: nodeTraffic('peers', 'transmitBytesPerSecond'),
-  pcieReceiveBytesPerSecond: nodeTraffic('host', 'receiveBytesPerSecond'),
-  pcieTransmitBytesPerSecond: nodeTraffic('host', 'transmitBytesPerSecond'),
-  linksInTrouble: countLinksInTrouble,
-  recentLinkErrors: countRecentLinkErrors,
+  fabricReceiveBytesPerSecond: (node) => linkTotals(node).fabric.receiveBytesPerSecond,
+  fabricTransmitBytesPerSecond: (node) => linkTotals(node).fabric.transmitBytesPerSecond,
+  peerLinkReceiveBytesPerSecond: (node) => linkTotals(node).peers.receiveBytesPerSecond,
+  peerLinkTransmitBytesPerSecond: (node) => linkTotals(node).peers.transmitBytesPerSecond,
+  pcieReceiveBytesPerSecond: (node) => linkTotals(node).host.receiveBytesPerSecond,
+  pcieTransmitBytesPerSecond: (node) => linkTotals(node).host.transmitBytesPerSecond,
+  linksInTrouble: (node) => linkTotals(node).inTrouble,
+  recentLinkErrors: (node) => linkTotals(node).recentErrors,
 } satisfies Record<string, Read<NodeAttribution>>;
 
 const hasFormula = (name: string): name is keyof typeof NODE_FORMULAS => name in NODE_FORMULAS;

@@ -19,7 +19,11 @@ const ORDER_BITS = 6;
 const known = new Float64Array(MAX_SERIES_LENGTH);
 const countsByLength = new Uint8Array(66);
 
-export function writeSeries(writer: BitWriter, values: Float64Array, start: number, count: number): void {
+export function unknownSeries(length: number): number[] {
+  return new Array<number>(length).fill(NaN);
+}
+
+export function writeSeries(writer: BitWriter, values: readonly number[], start: number, count: number): void {
   let [knownCount, constant] = [0, true];
   for (let at = start; at < start + count; at++) {
     const value = values[at]!;
@@ -41,7 +45,7 @@ export function writeSeries(writer: BitWriter, values: Float64Array, start: numb
 }
 
 /** It leaves the values of a wholly unknown series as they are. */
-export function readSeries(reader: BitReader, values: Float64Array, start: number, count: number): void {
+export function readSeries(reader: BitReader, values: number[], start: number, count: number): void {
   const coding: Coding = reader.bits(2);
   if (coding === Coding.Unknown) return;
   for (let at = start; at < start + count; at++)

@@ -8,8 +8,8 @@ const STEP_MS = 5 * MINUTE_MS;
 test('a point that was opened with fewer counters takes in a new one, and leaves those between unknown', () => {
   const state: TierState = { closed: [] };
   advanceTier(state, STEP_MS, MINUTE_MS);
-  observeInTier(state.open, 1, Float64Array.of(10, 20), 0, 1, [0]);
-  observeInTier(state.open, 1, Float64Array.of(30, 40, 50, -6), 0, 1, [0, 3]);
+  observeInTier(state.open, 1, [10, 20], { first: 0, count: 1, stride: 1 }, [0]);
+  observeInTier(state.open, 1, [30, 40, 50, -6], { first: 0, count: 1, stride: 1 }, [0, 3]);
   advanceTier(state, STEP_MS, STEP_MS + MINUTE_MS);
 
   const [{ rows }] = pointsOf(state);
@@ -23,6 +23,6 @@ test('a point that was opened with fewer counters takes in a new one, and leaves
 
 test('a later counter that a device does not give takes no room', () => {
   const point = { timeMs: 0, rows: [] };
-  observeInTier(point, 0, Float64Array.of(10, NaN, 50, NaN), 0, 1, [0, 1, 3]);
+  observeInTier(point, 0, [10, NaN, 50, NaN], { first: 0, count: 1, stride: 1 }, [0, 1, 3]);
   expect(point.rows).toEqual([[1, 10, 10, 10, 0, 0, 0, 0]]);
 });

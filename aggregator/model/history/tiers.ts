@@ -28,9 +28,14 @@ export interface Chunk {
   bytes: Buffer;
 }
 
+/** The start of the step that a report ends in. */
+export function stepOf(toMs: number, stepMs: number): number {
+  return floorTo(toMs - 1, stepMs);
+}
+
 /** Moves a tier on to the step that a report ends in. Gives a chunk if that completes one. */
 export function advanceTier(state: TierState, stepMs: number, toMs: number): Chunk | undefined {
-  const timeMs = floorTo(toMs - 1, stepMs);
+  const timeMs = stepOf(toMs, stepMs);
   const { open } = state;
   if (open?.timeMs === timeMs) return undefined;
   state.open = { timeMs, rows: [] };
@@ -38,25 +43,37 @@ export function advanceTier(state: TierState, stepMs: number, toMs: number): Chu
   return { lastPointMs: open.timeMs, bytes: Buffer.concat(state.closed.splice(0)) };
 }
 
-/** Takes in the values of one report, which lie `stride` apart, that have these ids. The ids are in rising order. */
+/** Some consecutive reports of a block: `count` values from `first` on in each column. Columns lie `stride` apart. */
+export interface ReportRun {
+  first: number;
+  count: number;
+  stride: number;
+}
+
+/** Takes in the columns that have these ids, which are in rising order. */
 export function observeInTier(
   point: TierPoint,
   entity: number,
-  values: Float64Array,
-  at: number,
-  stride: number,
+  values: readonly number[],
+  { first, count, stride }: ReportRun,
   ids: number[],
 ): void {
   while (point.rows.length <= entity) point.rows.push([]);
   const row = point.rows[entity]!;
-  for (let index = 0; index < ids.length; index++) {
-    const id = ids[index]!;
-    const value = values[id * stride + at]!;
-    const isKnown = !Number.isNaN(value);
+  ids.forEach((id, index) => {
+    let [known, min, max, sum] = [0, Infinity, -Infinity, 0];
+    for (let at = id * stride + first, end = at + count; at < end; at++) {
+      const value = values[at]!;
+      if (Number.isNaN(value)) continue;
+      known++;
+      min = Math.min(min, value);
+      max = Math.max(max, value);
+      sum += value;
+    }
     // A row always has the first ids, since version 0.1.0 may write to it too. A later one takes room only if it is given.
-    if (isKnown || id === index) widenStatistics(row, id + 1);
-    if (isKnown) observe(row, id, 1, value, value, value);
-  }
+    if (known > 0 || id === index) widenStatistics(row, id + 1);
+    observe(row, id, known, min, max, sum);
+  });
 }
 
 export function pointsOf({ open, closed }: TierState): TierPoint[] {

@@ -1,9 +1,9 @@
 // What an allocation's record keeps of real activity and links. None of it is billed.
-import { isLinkInTrouble, type LinkReach, reachOf } from '../../../common/formats/links.js';
+import { isLinkInTrouble, type LinkReach } from '../../../common/formats/links.js';
 import { addKnown, MIB, MINUTE_MS, scaleKnown, SECOND_MS } from '../../../common/units.js';
 import type { DeviceSample, LinkSample } from '../../../proto/generated/poolstat/v1/report.js';
 import type { Holder, Holding, NodeAttribution } from '../totals/attribution.js';
-import { sumOverLinks } from '../totals/links.js';
+import { trafficBytesPerSecond } from '../totals/links.js';
 import { type AllocationLedger, deviceLedgerOf, type Track, track, type WorkSign } from './allocation-ledger.js';
 import type { Span } from './day-parts.js';
 
@@ -15,12 +15,8 @@ const LEAST_WORK = { tensorPercent: 1, memoryPercent: 2, linksMib: 10 };
 const SPIN_GAP_MS = 2 * MINUTE_MS;
 const MAX_TROUBLED_LINKS = 32;
 
-/** In both directions together. */
 function trafficMib(links: LinkSample[], reach: LinkReach): number | undefined {
-  const bytes = sumOverLinks(links, (link) =>
-    reachOf(link) === reach ? addKnown(link.receiveBytesPerSecond, link.transmitBytesPerSecond) : undefined,
-  );
-  return scaleKnown(bytes, 1 / MIB);
+  return scaleKnown(trafficBytesPerSecond(links, reach), 1 / MIB);
 }
 
 type Figure = [name: string, read: (sample: DeviceSample) => number | undefined, scale: number];

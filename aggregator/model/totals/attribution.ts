@@ -188,8 +188,11 @@ function unmanagedUsers(
   };
 }
 
+const isInDoubt = ({ inDoubt }: Holding): boolean => inDoubt;
+
 /** Marks what the agent's problems name, what it could only repeat, and the holders of every share that is in doubt. */
 function markDoubts(holders: Holder[], { problems, allocationsUnknown = false }: Sample): void {
+  if (problems.length === 0 && !allocationsUnknown && !holders.some(({ holdings }) => holdings.some(isInDoubt))) return;
   const subjects = problems.flatMap((problem) => problem.subjects ?? []);
   const deviceIds = new Set(subjects.flatMap((one) => one.deviceIds));
   const allocationIds = new Set(subjects.flatMap((one) => one.allocationIds));

@@ -22,23 +22,43 @@ export function gatherClaims(
   unmanagedId: (process: DeviceProcess) => string,
 ): DeviceClaims[] {
   if (devices.length === 0) return [];
-  const byId = new Map(allocations.map((allocation) => [allocation.id, allocation]));
-  const reserving = allocations.filter((allocation) => allocation.devices.length > 0);
+  const granteesOf = granteesByDevice(allocations);
+  let byId: Map<string, AllocationFacts> | undefined;
+  const findAllocation = (id: string): AllocationFacts | undefined =>
+    (byId ??= new Map(allocations.map((allocation) => [allocation.id, allocation]))).get(id);
   const all = devices.map(({ sample, facts }): DeviceClaims => {
     const byHolder = new Map<string, Claim>();
     const claimOf = (id: string): Claim => byHolder.get(id) ?? byHolder.set(id, emptyClaim()).get(id)!;
-    const grantees = reserving.filter((one) => one.devices.some(({ deviceId }) => deviceId === sample.id));
+    const grantees = granteesOf.get(sample.id) ?? [];
     for (const grantee of grantees) reserve(claimOf(grantee.id), grantee, facts);
-    const { tenants, hasUnnamedWork } = usersOfDevice(sample, grantees, (id) => byId.get(id));
+    const { tenants, hasUnnamedWork } = usersOfDevice(sample, grantees, findAllocation);
     for (const process of tenants) {
-      const allocation = byId.get(process.allocationId);
+      const allocation = findAllocation(process.allocationId);
       const ownId = allocation?.id ?? unmanagedId(process);
       claimOf(granteeBehind(process, allocation, grantees)?.id ?? ownId).processes.push(process);
     }
     return { sample, facts, byHolder, tenants, hasUnnamedWork };
   });
-  for (const { id } of reserving) followProcesses(id, all);
+  if (all.some(hasUseWithoutGrant))
+    for (const { id, devices: grants } of allocations) if (grants.length > 0) followProcesses(id, all);
   return all;
+}
+
+function granteesByDevice(allocations: AllocationFacts[]): Map<string, AllocationFacts[]> {
+  const byDevice = new Map<string, AllocationFacts[]>();
+  for (const allocation of allocations) {
+    for (const { deviceId } of allocation.devices) {
+      const grantees = byDevice.get(deviceId);
+      if (!grantees) byDevice.set(deviceId, [allocation]);
+      else if (grantees.at(-1) !== allocation) grantees.push(allocation);
+    }
+  }
+  return byDevice;
+}
+
+function hasUseWithoutGrant({ byHolder }: DeviceClaims): boolean {
+  for (const { reservedFraction } of byHolder.values()) if (reservedFraction === undefined) return true;
+  return false;
 }
 
 function emptyClaim(): Claim {

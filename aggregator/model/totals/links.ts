@@ -3,33 +3,52 @@ import { addKnown } from '../../../common/units.js';
 import type { LinkSample } from '../../../proto/generated/poolstat/v1/report.js';
 import type { NodeAttribution } from './attribution.js';
 
-type Amount = (link: LinkSample) => number | undefined;
-
-/** Over the links that give the amount. One that is listed beside its sum is not counted again. */
-export function sumOverLinks(links: readonly LinkSample[], amountOf: Amount): number | undefined {
+/** In both directions together. A link that is listed beside its sum is not counted again. */
+export function trafficBytesPerSecond(links: readonly LinkSample[], reach: LinkReach): number | undefined {
   let sum: number | undefined;
-  for (const link of links) if (link.partOf === undefined) sum = addKnown(sum, amountOf(link));
+  for (const link of links) {
+    if (link.partOf === undefined && reachOf(link) === reach)
+      sum = addKnown(sum, addKnown(link.receiveBytesPerSecond, link.transmitBytesPerSecond));
+  }
   return sum;
 }
 
-function sumOverNode({ host, devices }: NodeAttribution, amountOf: Amount): number | undefined {
-  let sum = sumOverLinks(host.links, amountOf);
-  for (const { sample } of devices) sum = addKnown(sum, sumOverLinks(sample.links, amountOf));
-  return sum;
+type Direction = 'receiveBytesPerSecond' | 'transmitBytesPerSecond';
+
+/** Over the links of a host and of its devices. Each is undefined if no link gives it. */
+export interface LinkTotals extends Record<LinkReach, Record<Direction, number | undefined>> {
+  inTrouble: number | undefined;
+  recentErrors: number | undefined;
 }
 
-export function nodeTraffic(
-  reach: LinkReach,
-  direction: 'receiveBytesPerSecond' | 'transmitBytesPerSecond',
-): (node: NodeAttribution) => number | undefined {
-  const amountOf: Amount = (link) => (reachOf(link) === reach ? link[direction] : undefined);
-  return (node) => sumOverNode(node, amountOf);
+/** A node's counters are read one after another, and eight of them come from here. */
+let last: { node: NodeAttribution; totals: LinkTotals } | undefined;
+
+export function linkTotals(node: NodeAttribution): LinkTotals {
+  if (last?.node === node) return last.totals;
+  const none = (): LinkTotals[LinkReach] => ({ receiveBytesPerSecond: undefined, transmitBytesPerSecond: undefined });
+  const totals: LinkTotals = {
+    fabric: none(),
+    peers: none(),
+    host: none(),
+    inTrouble: undefined,
+    recentErrors: undefined,
+  };
+  addLinks(totals, node.host.links);
+  for (const { sample } of node.devices) addLinks(totals, sample.links);
+  last = { node, totals };
+  return totals;
 }
 
-export function countLinksInTrouble(node: NodeAttribution): number | undefined {
-  return sumOverNode(node, (link) => (link.state === 'unknown' ? undefined : Number(isLinkInTrouble(link))));
-}
-
-export function countRecentLinkErrors(node: NodeAttribution): number | undefined {
-  return sumOverNode(node, (link) => link.recentErrors);
+function addLinks(totals: LinkTotals, links: readonly LinkSample[]): void {
+  for (const link of links) {
+    if (link.partOf !== undefined) continue;
+    if (link.state !== 'unknown') totals.inTrouble = addKnown(totals.inTrouble, Number(isLinkInTrouble(link)));
+    totals.recentErrors = addKnown(totals.recentErrors, link.recentErrors);
+    const reach = reachOf(link);
+    if (!reach) continue;
+    const traffic = totals[reach];
+    traffic.receiveBytesPerSecond = addKnown(traffic.receiveBytesPerSecond, link.receiveBytesPerSecond);
+    traffic.transmitBytesPerSecond = addKnown(traffic.transmitBytesPerSecond, link.transmitBytesPerSecond);
+  }
 }

@@ -86,10 +86,10 @@ export function toDeviceStats(holdings: Holding[]): DeviceStats {
 export function allocatedResourceUsage(attribution: NodeAttribution): ResourceUsage {
   const { holders, allocationCount, allocationsUnknown, devices, coreMhz } = attribution;
   const usages = holders.slice(0, allocationCount).map(({ usage }) => usage);
-  const deviceStats = devices.flatMap(({ holdings }) => {
-    const managed = holdings.filter(({ holder }) => holder.sample);
-    return managed.length > 0 ? toDeviceStats(managed) : [];
-  });
+  const deviceStats = devices
+    .map(({ holdings }) => holdings.filter(({ holder }) => holder.sample))
+    .filter((managed) => managed.length > 0)
+    .map(toDeviceStats);
   const isEmpty = usages.length === 0 && !allocationsUnknown;
   return toResourceUsage(isEmpty ? NO_USAGE : usages.reduce(addUsage, UNKNOWN_USAGE), coreMhz, deviceStats);
 }
