@@ -5,6 +5,7 @@ import { addSettings, resolveSettings } from '../common/settings.js';
 import { warnAtStart } from '../common/typed-flags.js';
 import { KIB } from '../common/units.js';
 import { aggregatorSettings } from './core/settings/index.js';
+import { steerHeapGrowth } from './heap-growth.js';
 
 // Node 20's pool of 8 KiB holds only three reports, and each new one costs an allocation outside the heap.
 Buffer.poolSize = 64 * KIB;
@@ -20,6 +21,7 @@ addSettings(program, aggregatorSettings).action(async () => {
   warnAtStart(settings);
   const stopping = stopRequested();
   const { startAggregator } = await import('./aggregator.js');
+  steerHeapGrowth();
   const aggregator = await startAggregator(settings, createLogger(settings));
   await stopping;
   await aggregator.stop();

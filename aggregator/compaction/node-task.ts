@@ -15,7 +15,8 @@ export function compactTask(context: Context): Task {
   const { store } = context;
   return {
     name: 'compaction',
-    intervalMs: 500,
+    // Whoever looks first does the work, so aggregators must not keep in step with each other or with the due times.
+    intervalMs: 490 + 20 * Math.random(),
     async run(signal) {
       for (let busy = true; busy && !signal.aborted && !context.clock.isInDoubt();) {
         busy = false;

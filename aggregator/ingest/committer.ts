@@ -9,6 +9,8 @@ import type { Lane } from './lane.js';
 
 /** A write for each report costs over ten times as much as a batch. */
 const BATCH_DELAY_MS = 200;
+/** With this many nodes, a longer wait saves little, and keeps their reports until they need a full collection. */
+const ENOUGH_NODES = 16;
 /** Keeps one commit, and so one turn of the event loop, short. */
 const BATCH_REPORTS = 256;
 const BATCH_NODES = 256;
@@ -29,10 +31,10 @@ export class Committer {
 
   /** `urgent` skips the wait for more: for a backlog, which is a batch already, and for a goodbye. */
   enqueue(lane: Lane, urgent: boolean): void {
-    this.waiting.add(lane);
-    if (this.running || (this.timer && !urgent)) return;
+    const isDue = this.waiting.add(lane).size >= ENOUGH_NODES || urgent;
+    if (this.running || (this.timer && !isDue)) return;
     clearTimeout(this.timer);
-    this.timer = setTimeout(() => void this.drain(), urgent ? 0 : BATCH_DELAY_MS);
+    this.timer = setTimeout(() => void this.drain(), isDue ? 0 : BATCH_DELAY_MS);
   }
 
   private async drain(): Promise<void> {
@@ -60,7 +62,11 @@ export class Committer {
     const sinceMs = performance.now() - everyMs;
     for (const lane of this.waiting) lane.reassure(sinceMs);
     const [next] = this.waiting;
-    if (next) this.enqueue(next, [...this.waiting].some((lane) => lane.isUrgent) || this.waiting.size >= BATCH_NODES);
+    if (next)
+      this.enqueue(
+        next,
+        [...this.waiting].some((lane) => lane.isUrgent),
+      );
   }
 
   private async commit(lanes: Lane[]): Promise<void> {

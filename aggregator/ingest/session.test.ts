@@ -33,7 +33,9 @@ function take(session: Session, firstSequence: number, reports: Uint8Array[], si
 }
 
 const spansOf = ({ reports }) =>
-  reports.map(({ member }) => unpackStoredReport(member)).map(({ fromMs, toMs }) => [fromMs, toMs].map(secondsOf));
+  reports
+    .map(({ member }) => unpackStoredReport(Buffer.concat(member)))
+    .map(({ fromMs, toMs }) => [fromMs, toMs].map(secondsOf));
 const secondsOf = (timeMs: number) => (timeMs - START_MS) / 1000;
 
 test('no time counts twice: a repeat is dropped, and an overlap is cut', () => {
@@ -70,7 +72,9 @@ test('facts that came in a refused report are stored with the next', () => {
   const sample = { allocations: [{ id: 'a' }] };
   const refused = report(0, 0, sample, { allocations: [{ id: 'a', owner: 'ada' }] });
   const { history } = take(open(), 1, [refused, report(0, 10, sample), report(10, 20, sample)]);
-  const owners = history.reports.map(({ member }) => unpackStoredReport(member).facts?.allocations[0].owner);
+  const owners = history.reports.map(
+    ({ member }) => unpackStoredReport(Buffer.concat(member)).facts?.allocations[0].owner,
+  );
   expect(owners).toEqual(['ada', undefined]);
 });
 

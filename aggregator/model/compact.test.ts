@@ -72,7 +72,7 @@ function run(reports: Uint8Array[], steps: [from: number, to: number][]) {
     const batch = { epoch: `e${step}`, firstSequence: 1, reports: reports.slice(from, to), clockOffsetMs: 0 };
     const { history } = new Session('p', 'n', 's', position).takeBatches([batch], STAYING, NOW);
     position.state = history.state;
-    const members = history.reports.map(({ member }) => member);
+    const members = history.reports.map(({ member }) => Buffer.concat(member));
     const compaction = compact({ ...input, reports: members }, RULES, 'all');
     // As a query reads them.
     const brief = compact({ ...input, state: undefined, reports: members }, RULES, 'totals');

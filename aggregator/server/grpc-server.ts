@@ -16,11 +16,12 @@ import { HealthImplementation } from 'grpc-health-check';
 import type { Address } from '../../common/address.js';
 import { ANSWERED_TRAILER, GRPC_STATUS } from '../../common/grpc-status.js';
 import { MIB } from '../../common/units.js';
-import { grpcService } from '../../proto/rpc.js';
+import { encode, grpcMethod, type RpcService } from '../../proto/rpc.js';
 import { tokenOf } from '../core/authentication.js';
 import type { Context } from '../core/context.js';
 import { type Access, authorize, NOBODY } from '../core/permissions.js';
 import type { Call, DuplexHandler, Handler, Service, StreamHandler, UnaryHandler } from '../core/service.js';
+import { encodePerReport } from '../store/buffer-writer.js';
 import { toPoolstatError } from '../store/errors.js';
 import type { Gate } from './gate.js';
 import { listenForGrpc } from './grpc-sockets.js';
@@ -58,7 +59,7 @@ export async function startGrpcServer(
   const door: Door = { context, gate, admitted: (peer) => sockets.admitted(peer) };
   for (const { definition, handlers } of services) {
     const entries = Object.entries(handlers).map(([key, handler]) => [key, adapt(door, handler)] as const);
-    server.addService(encodingFrozenOnce(grpcService(definition)), Object.fromEntries(entries));
+    server.addService(encodingCheaply(definition), Object.fromEntries(entries));
   }
   const health = new HealthImplementation();
   const setServing = (serving: boolean): void => {
@@ -82,16 +83,17 @@ export async function startGrpcServer(
   };
 }
 
-/** A frozen response is one that several callers are sent, as the watchers of a pool are. */
-function encodingFrozenOnce(service: ServiceDefinition): ServiceDefinition {
+/** A frozen response is one that several callers are sent, as the watchers of a pool are. A duplex answers every report. */
+function encodingCheaply(definition: RpcService): ServiceDefinition {
   const encoded = new WeakMap<object, Buffer>();
-  const entries = Object.entries(service).map(([key, method]) => {
+  const entries = Object.entries(definition.methods).map(([key, method]) => {
     const responseSerialize = (response: object): Buffer => {
-      const bytes = encoded.get(response) ?? method.responseSerialize(response);
+      if (method.requestStream) return encodePerReport(method.responseType, response);
+      const bytes = encoded.get(response) ?? encode(method.responseType, response);
       if (Object.isFrozen(response)) encoded.set(response, bytes);
       return bytes;
     };
-    return [key, { ...method, responseSerialize }] as const;
+    return [key, { ...grpcMethod(definition, method), responseSerialize }] as const;
   });
   return Object.fromEntries(entries);
 }

@@ -8,6 +8,7 @@ import { Tallies } from '../model/tally.js';
 import { refuseWhileRestoring } from './backup-keys.js';
 import { encodePerReport } from './buffer-writer.js';
 import { decodePlacements, placementsKey, writePlacements } from './cards.js';
+import { dueTogetherMs } from './compacted.js';
 import { writeEvents } from './events.js';
 import type { Shard } from './key-layout.js';
 import type { RedisClient } from './redis.js';
@@ -16,7 +17,7 @@ import { outdateRoster } from './rosters.js';
 import type { Argument } from './script-arguments.js';
 import { addTallies } from './tallies.js';
 import { Transaction } from './transaction.js';
-import { type ViewUpdate, writeView } from './views.js';
+import { viewFields, type ViewUpdate, writeViews } from './views.js';
 
 export interface Cursor {
   sequence: number;
@@ -134,18 +135,23 @@ export class CommitStore {
     const transaction = new Transaction();
     const slots = new Tallies();
     const due: Argument[] = [];
+    const views: [string, ViewUpdate][] = [];
     for (const { node, expectedToken, nextToken, view, history } of commits) {
       const nodeKey = shard.nodeKey('node', node);
       transaction.expectField(nodeKey, 'token', expectedToken, expectedToken);
       const fields: Argument[] = ['token', nextToken];
-      if (view) fields.push(...writeView(transaction, shard, node, view));
+      if (view) {
+        fields.push(...viewFields(view));
+        views.push([node, view]);
+      }
       if (history) fields.push('state', encodePerReport(IngestState, history.state));
       if (history?.holdings) fields.push('holdings', encodePerReport(DeviceHoldings, { holdings: history.holdings }));
       transaction.write('HSET', nodeKey, ...fields);
       if (!history) continue;
 
-      const cursors = [...history.cursors].flatMap(([epoch, cursor]) => [epoch, formatCursor(cursor)]);
-      const reports = history.reports.flatMap((report) => [report.toMs, report.member]);
+      const [cursors, reports]: [Argument[], Argument[]] = [[], []];
+      for (const [epoch, cursor] of history.cursors) cursors.push(epoch, formatCursor(cursor));
+      for (const { toMs, member } of history.reports) reports.push(toMs, member);
       const entries = history.indexEntries.flatMap((entry) => [0, entry]);
       transaction
         .writeEach('HSET', shard.nodeKey('cursors', node), cursors)
@@ -159,8 +165,9 @@ export class CommitStore {
       }
       if (history.placements) writePlacements(transaction, shard, history.placements);
       slots.addAll(history.slots);
-      if (reports.length > 0) due.push(history.compactAtMs, node);
+      if (reports.length > 0) due.push(dueTogetherMs(shard, history.compactAtMs), node);
     }
+    writeViews(transaction, shard, views);
     if (due.length > 0) transaction.write('ZADD', shard.key('due'), 'LT', ...due);
     addTallies(transaction, shard.key('slots'), slots);
     const minutes = new Set([...slots.byTime.keys()].map((slotMs) => floorTo(slotMs, MINUTE_MS)));

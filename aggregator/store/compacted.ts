@@ -1,4 +1,4 @@
-import { DAY_MS, floorTo } from '../../common/units.js';
+import { DAY_MS, floorTo, SECOND_MS } from '../../common/units.js';
 import { Facts } from '../../proto/generated/poolstat/v1/report.js';
 import { encode } from '../../proto/rpc.js';
 import type { Compaction, CompactionInput } from '../model/compact.js';
@@ -41,6 +41,16 @@ interface InputOptions {
   untilMs?: number;
   /** The totals of the ledger seldom need more than the facts, and the state is most of the bytes. */
   withoutState?: boolean;
+}
+
+const DUE_TOGETHER_MS = 10 * SECOND_MS;
+/** The golden section, which spreads any number of shards evenly. */
+const SHARD_DELAY_MS = Math.round(0.382 * DUE_TOGETHER_MS);
+
+/** Rounds down, so that several of a shard's nodes share one lease, one read and one write. Shards take turns. */
+export function dueTogetherMs(shard: Shard, dueMs: number): number {
+  const delayMs = (shard.index * SHARD_DELAY_MS) % DUE_TOGETHER_MS;
+  return floorTo(dueMs - delayMs, DUE_TOGETHER_MS) + delayMs;
 }
 
 const bound = (timeMs: number): string => (timeMs === Infinity ? '+inf' : `${timeMs}`);
@@ -92,7 +102,7 @@ export class CompactedStore {
         transaction.expectAbsent(shard.nodeKey('reports', node));
         transaction.write('ZREM', shard.key('due'), node);
       } else {
-        transaction.write('ZADD', shard.key('due'), dueMs, node);
+        transaction.write('ZADD', shard.key('due'), dueTogetherMs(shard, dueMs), node);
         transaction.write('ZREMRANGEBYSCORE', shard.nodeKey('reports', node), '-inf', throughMs);
       }
       if (throughMs > fromMs || ledger.finished.length > 0) writeCompaction(transaction, shard, compaction);

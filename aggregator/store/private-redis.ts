@@ -94,16 +94,22 @@ function shortSocketPath(folder: string): { socketPath: string; release: () => v
   return { socketPath: `/proc/self/fd/${descriptor}/${SOCKET_NAME}`, release: () => closeSync(descriptor) };
 }
 
+export const PERSISTENCE = {
+  appendonly: 'yes',
+  // What a power cut loses, the agents send again from their spools.
+  appendfsync: 'everysec',
+  'aof-load-truncated': 'yes',
+  save: '',
+  // History is packed already, and trying to compress it again at each rewrite of the file is a fifth of Redis's work.
+  rdbcompression: 'no',
+};
+
 function launchServer(program: string, folder: string, { maxMemoryBytes, log }: PrivateRedisOptions): ServerRun {
   const settings = {
     port: 0,
     unixsocket: SOCKET_NAME,
     unixsocketperm: 700,
-    appendonly: 'yes',
-    // What a power cut loses, the agents send again from their spools.
-    appendfsync: 'everysec',
-    'aof-load-truncated': 'yes',
-    save: '',
+    ...PERSISTENCE,
     maxmemory: maxMemoryBytes,
     'maxmemory-policy': 'noeviction',
   };

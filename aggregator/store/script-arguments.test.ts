@@ -10,6 +10,11 @@ test('every item is a text, and a long Buffer that comes again is the position o
   expect(await unpacked(['é', 12, report, '', equal, report])).toEqual(['é', '12', long, '', long, 3]);
 });
 
+test('bytes in parts are one text', async () => {
+  const parts = [Buffer.from('ab'), Buffer.from('c'.repeat(300))];
+  expect(await unpacked([parts, 'd', parts])).toEqual([`ab${'c'.repeat(300)}`, 'd', 1]);
+});
+
 test('a list stays whole while it is being sent, and for good after a failure', async () => {
   let failed;
   const failing = withPacked(['first'], async (packed) => {

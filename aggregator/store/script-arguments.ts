@@ -1,7 +1,14 @@
 import { KIB, MIB } from '../../common/units.js';
 import { writeText } from './write-text.js';
 
-export type Argument = string | number | Buffer;
+/** Bytes can be given in parts, to save joining them first. */
+export type Argument = string | number | Buffer | Uint8Array[];
+
+type Text = Exclude<Argument, number>;
+
+function lengthOf(bytes: Buffer | Uint8Array[]): number {
+  return Array.isArray(bytes) ? bytes.reduce((sum, { length }) => sum + length, 0) : bytes.length;
+}
 
 const [ARRAY_32, TEXT_32, UINT_32, HEADER_BYTES] = [0xdd, 0xdb, 0xce, 5];
 /** A shorter Buffer is cheaper to repeat than to look for. */
@@ -19,7 +26,7 @@ const SPARES = { most: 16, leastBytes: 64 * KIB, mostBytes: 2 * MIB };
 export async function withPacked<Reply>(items: Argument[], send: (packed: Buffer) => Promise<Reply>): Promise<Reply> {
   const texts = items.map((item) => (typeof item === 'number' ? `${item}` : item));
   let mostBytes = HEADER_BYTES;
-  for (const text of texts) mostBytes += HEADER_BYTES + text.length * (typeof text === 'string' ? 3 : 1);
+  for (const text of texts) mostBytes += HEADER_BYTES + (typeof text === 'string' ? 3 * text.length : lengthOf(text));
   let buffer = spares.pop();
   if (!buffer || buffer.length < mostBytes) {
     buffer = Buffer.allocUnsafeSlow(Math.max(SPARES.leastBytes, mostBytes + (mostBytes >> 2)));
@@ -30,12 +37,12 @@ export async function withPacked<Reply>(items: Argument[], send: (packed: Buffer
   return reply;
 }
 
-function writeList(buffer: Buffer, texts: (string | Buffer)[]): number {
-  const positions = new Map<Buffer, number>();
+function writeList(buffer: Buffer, texts: Text[]): number {
+  const positions = new Map<Text, number>();
   buffer[0] = ARRAY_32;
   let at = buffer.writeUInt32BE(texts.length, 1);
   texts.forEach((text, index) => {
-    if (typeof text !== 'string' && text.length >= WORTH_SHARING_BYTES) {
+    if (typeof text !== 'string' && lengthOf(text) >= WORTH_SHARING_BYTES) {
       const position = positions.get(text);
       if (position !== undefined) {
         buffer[at] = UINT_32;
@@ -45,9 +52,18 @@ function writeList(buffer: Buffer, texts: (string | Buffer)[]): number {
       positions.set(text, index + 1);
     }
     const start = at + HEADER_BYTES;
-    const length = typeof text === 'string' ? writeText(buffer, text, start) : text.copy(buffer, start);
+    const length = typeof text === 'string' ? writeText(buffer, text, start) : writeBytes(buffer, text, start);
     buffer[at] = TEXT_32;
     at = buffer.writeUInt32BE(length, at + 1) + length;
   });
   return at;
+}
+
+function writeBytes(buffer: Buffer, bytes: Buffer | Uint8Array[], start: number): number {
+  let at = start;
+  for (const part of Array.isArray(bytes) ? bytes : [bytes]) {
+    buffer.set(part, at);
+    at += part.length;
+  }
+  return at - start;
 }

@@ -76,12 +76,12 @@ export class Transaction {
     const { sha, source } = SCRIPTS[whenFull];
     const program = ([this.guards.length / ITEMS_PER_GUARD] as Argument[]).concat(this.guards, this.writes);
     return withPacked(program, async (packed) => {
-      const args: Argument[] = [this.keys.size, ...this.keys.keys(), packed];
+      const args = [this.keys.size, ...this.keys.keys(), packed];
       try {
-        return (await redis.call('evalsha', [sha as Argument].concat(args))) as string[];
+        return (await redis.call('evalsha', [sha, ...args])) as string[];
       } catch (error) {
         if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
-        return (await redis.call('eval', [source as Argument].concat(args))) as string[];
+        return (await redis.call('eval', [source, ...args])) as string[];
       }
     });
   }

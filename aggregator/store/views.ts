@@ -35,12 +35,19 @@ export function packSummary(summary: Node, cells: DeviceCell[]): Buffer {
   );
 }
 
-/** Adds the shard's share of an update to a transaction, and returns the fields for the node's own hash. */
-export function writeView(transaction: Transaction, shard: Shard, node: string, view: ViewUpdate): Argument[] {
-  transaction
-    .write('HSET', shard.key('summaries'), node, packSummary(view.summary, view.cells))
-    .write('ZADD', shard.key('seen'), view.report.toMs, node);
-  return ['latest', view.report.member, ...(view.facts ? ['facts', encode(Facts, view.facts)] : [])];
+/** Adds the shard's share of some nodes' updates to a transaction. */
+export function writeViews(transaction: Transaction, shard: Shard, views: [node: string, ViewUpdate][]): void {
+  const [summaries, seen]: [Argument[], Argument[]] = [[], []];
+  for (const [node, { summary, cells, report }] of views) {
+    summaries.push(node, packSummary(summary, cells));
+    seen.push(report.toMs, node);
+  }
+  transaction.writeEach('HSET', shard.key('summaries'), summaries).writeEach('ZADD', shard.key('seen'), seen);
+}
+
+/** The rest of an update, for the node's own hash. */
+export function viewFields({ report, facts }: ViewUpdate): Argument[] {
+  return ['latest', report.member, ...(facts ? ['facts', encode(Facts, facts)] : [])];
 }
 
 /** The current state of nodes. A node that has never reported has none. */
