@@ -1,6 +1,7 @@
 import { describe, expect, jest, test } from '@jest/globals';
 import { OomFaults } from '../../agent/host/faults/oom-faults.js';
 import { lastingFault } from '../../agent/links/messages.js';
+import { fleetOnce } from '../../aggregator/features/findings/checks/fleet.js';
 import { ownChecks } from '../../aggregator/features/findings/feature.js';
 import { checkFindingKind } from '../../aggregator/model/finding-kinds.js';
 import { PoolstatError } from '../../common/errors.js';
@@ -130,6 +131,18 @@ describe('a threshold', () => {
     }
     await site.run(2, { n1: disk(50) });
     expect(await site.settled()).toEqual([]);
+  });
+
+  test('reads no history until a level that it saw rise can have lasted, and is then on time', async () => {
+    const site = await newSite();
+    await site.run(1, { n1: disk(50) });
+    await site.settled();
+    const history = jest.spyOn(site.lab.store.compacted, 'history');
+    await site.run(4, { n1: disk(94) });
+    expect(await site.settled()).toEqual([]);
+    expect(history).not.toHaveBeenCalled();
+    await site.run(1, { n1: disk(94) });
+    expect(await site.settled()).toMatchObject([{ kind: 'disk-full', sinceMs: START + MINUTE_MS }]);
   });
 
   test('holds for memory and each device, and a pool can change it', async () => {
@@ -327,8 +340,8 @@ test('a round of checks decodes no report of a node that is well', async () => {
   await site.run(1, { well: withJob(), broken: lost() });
   await site.settled();
   const checks = ownChecks(site.lab.aggregator.context);
-  for (const check of checks) await check.run([]);
+  for (const check of checks) await check.run([], fleetOnce(site.lab.aggregator.context));
   const views = jest.spyOn(site.lab.store.views, 'views');
-  for (const check of checks) await check.run([]);
+  for (const check of checks) await check.run([], fleetOnce(site.lab.aggregator.context));
   expect(new Set(views.mock.calls.flatMap(([, names]) => names))).toEqual(new Set(['broken']));
 });

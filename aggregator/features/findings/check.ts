@@ -1,6 +1,7 @@
 import type { Severity } from '../../../common/formats/events.js';
 import type { FindingCategory } from '../../../common/formats/findings.js';
 import type { Finding } from '../../../proto/generated/poolstat/v1/findings.js';
+import type { BriefNode } from '../nodes/current.js';
 
 /** What a check knows about something that it has found. */
 export interface FindingDraft
@@ -33,12 +34,14 @@ export interface CheckResult {
   verdictOn?(finding: Finding): Verdict;
 }
 
+export type Fleet = () => Promise<BriefNode[]>;
+
 /** Looks for one family of findings. If it throws, its findings stay, and its failure is one more. */
 export interface Check {
   /** It is stored with each of its findings. */
   name: string;
   /** It rests at least this long for each node of the fleet. The default suits what is urgent. */
   restMsANode?: number;
-  /** `listed` is what it has listed now. */
-  run(listed: Finding[]): Promise<CheckResult>;
+  /** `listed` is what it has listed now. `fleet` gives every node that is not retired, read once for a round of checks. */
+  run(listed: Finding[], fleet: Fleet): Promise<CheckResult>;
 }

@@ -4,7 +4,8 @@ import type { Context, Task } from '../../core/context.js';
 import { toPoolstatError } from '../../store/errors.js';
 import type { Lease } from '../../store/leases.js';
 import { Transaction } from '../../store/transaction.js';
-import type { Check, CheckResult, FindingDraft, Verdict } from './check.js';
+import type { Check, CheckResult, FindingDraft, Fleet, Verdict } from './check.js';
+import { fleetOnce } from './checks/fleet.js';
 import { advance } from './lifecycle.js';
 import { inForce } from './silencing.js';
 
@@ -49,14 +50,16 @@ export class Checker implements Task {
   async run(signal: AbortSignal): Promise<void> {
     const { store, now, clock } = this.context;
     const nodes = (await store.directory.all()).size;
+    const roundMs = performance.now();
+    const fleet = fleetOnce(this.context);
     for (const check of this.checks) {
       if (signal.aborted) return;
-      if (performance.now() < (this.restsUntilMs.get(check) ?? 0)) continue;
+      if (roundMs < (this.restsUntilMs.get(check) ?? 0)) continue;
       const lease = await store.leases.keep(LEASE, LEASE_MS);
       if (!lease) return;
       const startMs = performance.now();
-      await this.runOne(check, lease);
-      this.restsUntilMs.set(check, startMs + restMsOf(check, performance.now() - startMs, nodes));
+      await this.runOne(check, fleet, lease);
+      this.restsUntilMs.set(check, roundMs + restMsOf(check, performance.now() - startMs, nodes));
     }
     if (!(await store.leases.keep(LEASE, LEASE_MS))) return;
     await store.findings.noteChecked();
@@ -72,21 +75,24 @@ export class Checker implements Task {
     await this.context.store.leases.release(LEASE).catch(() => undefined);
   }
 
-  private async runOne(check: Check, lease: Pick<Lease, 'fence'>): Promise<void> {
+  private async runOne(check: Check, fleet: Fleet, lease: Pick<Lease, 'fence'>): Promise<void> {
     const { store, now } = this.context;
-    const result = await this.resultOf(check);
+    const result = await this.resultOf(check, fleet);
     // Read afresh: someone may have acknowledged one meanwhile. If that happens again now, the next round writes.
     const known = await store.findings.open.all();
     await store.findings.open.replace(known, advance(check.name, known, result, now()), lease.fence(new Transaction()));
   }
 
-  private async resultOf(check: Check): Promise<CheckResult> {
+  private async resultOf(check: Check, fleet: Fleet): Promise<CheckResult> {
     const { store, log } = this.context;
     const records = [...(await store.findings.open.all()).values()];
     const listed = records.filter((record) => record.check === check.name && record.listsAtMs === undefined);
     try {
       const findings = listed.map(({ finding }) => finding);
-      const result = await check.run(findings.filter(({ kind }) => kind !== 'check-failed'));
+      const result = await check.run(
+        findings.filter(({ kind }) => kind !== 'check-failed'),
+        fleet,
+      );
       this.failures.delete(check);
       const verdictOn = (finding: Finding): Verdict =>
         finding.kind === 'check-failed' ? 'void' : (result.verdictOn?.(finding) ?? 'gone');

@@ -18,7 +18,7 @@ import { presentFindings } from './present.js';
 import { isOfKind } from './silencing.js';
 
 /** A finding as the caller may see it, if at all. Waste is a job's own affair, and the rest is the fleet's. */
-export function asSeenBy(caller: Caller, finding: Finding): Finding | undefined {
+function asSeenBy(caller: Caller, finding: Finding): Finding | undefined {
   const jobs = finding.jobs.filter(({ namespace }) => seesNamespace(caller, namespace));
   const isVisible = finding.category === 'waste' ? jobs.length > 0 : may(caller, 'read-nodes');
   if (!isVisible || (finding.pool !== '' && !seesPool(caller, finding.pool))) return undefined;

@@ -5,11 +5,11 @@ import type { Context } from '../../../core/context.js';
 import { USUAL_BACKLOG_REPORTS } from '../../../model/node-status.js';
 import { latestStartMs } from '../../../model/recurrence.js';
 import { eventScopes } from '../../../store/events.js';
-import { type BriefNode, briefNodes, type CurrentNode, currentNodes } from '../../nodes/current.js';
+import { type BriefNode, type CurrentNode, currentNodes } from '../../nodes/current.js';
 import type { Check, FindingDraft, Verdict } from '../check.js';
 import { idOf } from '../lifecycle.js';
 import { faultDraft, jobsExposedTo, jobsHitBy } from './fault-draft.js';
-import { deviceName, distinct, nodeFinder, verdictUnlessReady, wholeFleet } from './fleet.js';
+import { deviceName, distinct, nodeFinder, verdictUnlessReady } from './fleet.js';
 
 /** Devices that are not well though no fault says why. */
 function unexplainedOn(node: CurrentNode, faults: FindingDraft[]): FindingDraft[] {
@@ -54,9 +54,9 @@ async function faultsOf(
 export function faultsCheck(context: Context): Check {
   return {
     name: 'faults',
-    async run(listed) {
+    async run(listed, fleet) {
       const { store } = context;
-      const briefs = await briefNodes(context, await wholeFleet(context));
+      const briefs = await fleet();
       const nodeOf = nodeFinder(briefs);
       const open = await store.events.since(
         eventScopes(await store.pools.live()),

@@ -4,12 +4,18 @@ import type { Finding, FindingJob } from '../../../../proto/generated/poolstat/v
 import type { Context } from '../../../core/context.js';
 import { nodesOf, type PlacedNode } from '../../../core/scope.js';
 import type { DeviceAttribution, Holder } from '../../../model/totals/attribution.js';
-import type { CurrentNode } from '../../nodes/current.js';
-import type { Verdict } from '../check.js';
+import { briefNodes, type CurrentNode } from '../../nodes/current.js';
+import type { Fleet, Verdict } from '../check.js';
 
 /** Every node that is not retired. */
 export async function wholeFleet(context: Context): Promise<PlacedNode[]> {
   return nodesOf(context, await context.store.pools.live());
+}
+
+/** Reads the fleet when it is first asked for, and gives the same again after that. */
+export function fleetOnce(context: Context): Fleet {
+  let briefs: ReturnType<Fleet> | undefined;
+  return () => (briefs ??= wholeFleet(context).then((all) => briefNodes(context, all)));
 }
 
 /** Finds the node of a finding or an event. One that has been retired, or has left the pool, is not found. */

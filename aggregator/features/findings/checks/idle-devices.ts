@@ -7,11 +7,11 @@ import { minorDigitsOf } from '../../../model/billing/currency.js';
 import type { Holder } from '../../../model/totals/attribution.js';
 import { idleHoldersOn } from '../../devices/idle.js';
 import { compactNode } from '../../nodes/compact-node.js';
-import { type BriefNode, briefNodes, type CurrentNode, currentNodes } from '../../nodes/current.js';
-import type { Check, CheckResult, FindingDraft, Verdict } from '../check.js';
+import { type BriefNode, type CurrentNode, currentNodes } from '../../nodes/current.js';
+import type { Check, CheckResult, FindingDraft, Fleet, Verdict } from '../check.js';
 import { type Identity, idOf } from '../lifecycle.js';
 import { readRules, type Rule } from '../thresholds.js';
-import { jobOf, nodeFinder, placeOf, verdictUnlessReady, wholeFleet } from './fleet.js';
+import { jobOf, nodeFinder, placeOf, verdictUnlessReady } from './fleet.js';
 
 const KIND = 'device-idle';
 /** How old a finding's hours and cost may be. */
@@ -95,10 +95,10 @@ export class IdleDevicesCheck implements Check {
 
   constructor(private readonly context: Context) {}
 
-  async run(listed: Finding[]): Promise<CheckResult> {
+  async run(listed: Finding[], fleet: Fleet): Promise<CheckResult> {
     const { context } = this;
     const ruleOf = await readRules(context);
-    const briefs = await briefNodes(context, await wholeFleet(context));
+    const briefs = await fleet();
     const nodeOf = nodeFinder(briefs);
     const withFindings = new Set(listed.map(({ node }) => node));
     const found: FindingDraft[] = [];

@@ -1,10 +1,10 @@
 import { MINUTE_MS } from '../../../../common/units.js';
 import type { Problem } from '../../../../proto/generated/poolstat/v1/report.js';
 import type { Context } from '../../../core/context.js';
-import { briefNodes, type CurrentNode, currentNodes } from '../../nodes/current.js';
+import { type CurrentNode, currentNodes } from '../../nodes/current.js';
 import { isDisagreement } from '../../nodes/problems.js';
 import type { Check, FindingDraft } from '../check.js';
-import { holdersOf, jobsOf, nodeFinder, placeOf, verdictUnlessReady, wholeFleet } from './fleet.js';
+import { holdersOf, jobsOf, nodeFinder, placeOf, verdictUnlessReady } from './fleet.js';
 
 function draftOf(node: CurrentNode, problem: Problem): FindingDraft {
   const { source, kind = '', message, subjects } = problem;
@@ -38,8 +38,8 @@ function draftOf(node: CurrentNode, problem: Problem): FindingDraft {
 export function sourcesCheck(context: Context): Check {
   return {
     name: 'sources',
-    async run() {
-      const briefs = await briefNodes(context, await wholeFleet(context));
+    async run(_listed, fleet) {
+      const briefs = await fleet();
       const troubled = briefs.filter(({ status, problemCount }) => status === 'ready' && problemCount > 0);
       const found: FindingDraft[] = [];
       for await (const node of currentNodes(context, troubled)) {
