@@ -107,10 +107,10 @@ function addNode(out: Exposition, node: CurrentNode, caller: Caller, sections: R
   for (const device of sections.has('devices') ? attribution.devices : []) {
     const { facts, sample } = device;
     const cell = describeCell(node, device);
-    out.add(DEVICE, { ...labels, device: facts.id, model: facts.model }, { facts, sample, cell });
+    out.add(DEVICE, [labels, { device: facts.id, model: facts.model }], { facts, sample, cell });
   }
   for (const holder of sections.has('allocations') ? visibleAllocations(node, caller) : []) {
     const allocation = { ...describeAllocation(node, holder, false), holder };
-    out.add(ALLOCATION, { ...labels, allocation: allocation.id }, allocation);
+    out.add(ALLOCATION, [labels, { allocation: allocation.id }], allocation);
   }
 }

@@ -3,7 +3,7 @@ import { printable } from '../../../common/output.js';
 import { KIB } from '../../../common/units.js';
 
 export const CONTENT_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
-const CHUNK_LENGTH = 64 * KIB;
+const CHUNK_LENGTH = 120 * KIB;
 
 /** An empty label is left out, which to Prometheus is the same. */
 export type Labels = Record<string, string | number | undefined>;
@@ -60,15 +60,6 @@ function escape(text: string): string {
   return lines.join('\\n');
 }
 
-function formatLabels(labels: Labels): string {
-  const pairs: string[] = [];
-  for (const name in labels) {
-    const value = labels[name];
-    if (value !== undefined && value !== '') pairs.push(`${name}="${escape(String(value))}"`);
-  }
-  return pairs.join(',');
-}
-
 /** A family's series. The three lists run in step. */
 interface Series {
   subjects: string[];
@@ -82,10 +73,12 @@ interface Series {
  */
 export class Exposition {
   private readonly series = new Map<MetricFamily<never>, Series>();
-  private readonly details = new Map<string, string>();
+  /** The text of each label, by its name and value. A fleet repeats most of them thousands of times. */
+  private readonly pairs = new Map<string, Map<string | number, string>>();
 
-  add<Subject>(all: MetricFamily<Subject>[], labels: Labels, subject: Subject): void {
-    const subjectLabels = formatLabels(labels);
+  /** `labels` may come in parts, such as a node's and then a device's own. */
+  add<Subject>(all: MetricFamily<Subject>[], labels: Labels | Labels[], subject: Subject): void {
+    const subjectLabels = this.format(Array.isArray(labels) ? labels : [labels]);
     for (const family of all) {
       const reading = family.read(subject);
       if (!Array.isArray(reading)) {
@@ -93,10 +86,10 @@ export class Exposition {
         continue;
       }
       // An agent may list a mountpoint or a source twice, and a scrape must not hold a series twice.
-      const seen = new Set<string>();
+      const seen = reading.length > 1 ? new Set<string>() : undefined;
       for (const [more, value] of reading) {
-        const detail = this.shared(formatLabels(more));
-        if (seen.size < seen.add(detail).size) this.push(family, subjectLabels, detail, value);
+        const detail = this.format([more]);
+        if (!seen || seen.size < seen.add(detail).size) this.push(family, subjectLabels, detail, value);
       }
     }
   }
@@ -106,10 +99,11 @@ export class Exposition {
     let chunk = '';
     for (const [{ name, type, help }, { subjects, details, values }] of this.series) {
       chunk += `# HELP ${name} ${help}\n# TYPE ${name} ${type}\n`;
+      const opening = [name, '{'].join('');
       for (let at = 0; at < values.length; at++) {
         const [subject, detail] = [subjects[at]!, details[at]!];
         const labels = subject && detail ? `${subject},${detail}` : subject || detail;
-        chunk += labels ? `${name}{${labels}} ${values[at]}\n` : `${name} ${values[at]}\n`;
+        chunk += labels ? `${opening}${labels}} ${values[at]}\n` : `${name} ${values[at]}\n`;
         if (chunk.length < CHUNK_LENGTH) continue;
         yield chunk;
         chunk = '';
@@ -128,9 +122,21 @@ export class Exposition {
     series.values.push(Number(value));
   }
 
-  private shared(text: string): string {
-    const known = this.details.get(text);
-    if (known === undefined) this.details.set(text, text);
-    return known ?? text;
+  private format(parts: Labels[]): string {
+    const pairs: string[] = [];
+    for (const labels of parts) {
+      for (const name in labels) {
+        const value = labels[name];
+        if (value !== undefined && value !== '') pairs.push(this.pairOf(name, value));
+      }
+    }
+    return pairs.length === 1 ? pairs[0]! : pairs.join(',');
+  }
+
+  private pairOf(name: string, value: string | number): string {
+    const known = this.pairs.get(name) ?? this.pairs.set(name, new Map()).get(name)!;
+    let pair = known.get(value);
+    if (pair === undefined) known.set(value, (pair = `${name}="${escape(String(value))}"`));
+    return pair;
   }
 }

@@ -29,7 +29,7 @@ const LINK: MetricFamily<LinkSample>[] = [
 export function addLinks(out: Exposition, labels: Labels, { attribution: { host, devices } }: CurrentNode): void {
   for (const { id: device, links } of [{ id: '', links: host.links }, ...devices.map(({ sample }) => sample)]) {
     for (const link of links) {
-      if (link.partOf === undefined) out.add(LINK, { ...labels, device, link: link.id, kind: link.kind }, link);
+      if (link.partOf === undefined) out.add(LINK, [labels, { device, link: link.id, kind: link.kind }], link);
     }
   }
 }

@@ -30,7 +30,7 @@ export interface BriefNode extends PlacedNode {
 }
 
 /** Bounds how long one turn of the event loop can take. */
-const VIEWS_PER_READ = 200;
+const VIEWS_PER_READ = 64;
 
 const NO_VIEW = {
   toMs: undefined,
