@@ -5,10 +5,45 @@
 
 export type TallyRow = [name: string, sums: number[]];
 
+const WORD_BYTES = 4;
+
+/** Gives the same string for the same bytes. A ledger repeats its names every day, and a new string is slow to look up. */
+export class RowNames {
+  private readonly byHash = new Map<number, { name: string; length: number; words: Int32Array }>();
+  private words = new Int32Array(64);
+
+  at(bytes: Buffer, view: DataView, start: number, length: number): string {
+    if (length < WORD_BYTES) return bytes.toString(undefined, start, start + length);
+    const count = Math.ceil(length / WORD_BYTES);
+    if (count > this.words.length) this.words = new Int32Array(count);
+    const { words } = this;
+    let hash = 0;
+    // The last word may overlap the one before it.
+    for (let at = 0; at < count; at++)
+      hash =
+        (Math.imul(hash, 131) +
+          (words[at] = view.getInt32(start + Math.min(WORD_BYTES * at, length - WORD_BYTES), true))) |
+        0;
+    const known = this.byHash.get(hash);
+    let same = 0;
+    if (known?.length === length) while (same < count && known.words[same] === words[same]) same++;
+    if (same === count) return known!.name;
+    const name = bytes.toString(undefined, start, start + length);
+    this.byHash.set(hash, { name, length, words: words.slice(0, count) });
+    return name;
+  }
+}
+
 class Cursor {
   private at = 0;
+  private readonly view: DataView;
 
-  constructor(private readonly bytes: Buffer) {}
+  constructor(
+    private readonly bytes: Buffer,
+    private readonly names: RowNames,
+  ) {
+    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  }
 
   /** The length of the map, array or string that begins here. Lua writes an empty map as an array. */
   length(): number {
@@ -22,13 +57,15 @@ class Cursor {
 
   text(): string {
     const length = this.length();
-    return this.bytes.toString('utf8', this.at, (this.at += length));
+    if (this.at + length > this.bytes.length) throw this.unexpected(undefined);
+    return this.names.at(this.bytes, this.view, (this.at += length) - length, length);
   }
 
   number(): number {
     const { bytes } = this;
     const head = bytes[this.at++]!;
     if (head < 0x80) return head;
+    if (head === 0xce) return this.view.getUint32((this.at += 4) - 4);
     if (head >= 0xcc && head <= 0xcf) return this.unsigned(1 << (head - 0xcc));
     if (head >= 0xe0) return head - 0x100;
     if (head === 0xd3) return this.signed(4) * 2 ** 32 + this.unsigned(4);
@@ -66,13 +103,13 @@ function rowsAt(cursor: Cursor): TallyRow[] {
 }
 
 /** From `{name: [numbers]}`. */
-export function readRows(bytes: Buffer): TallyRow[] {
-  return rowsAt(new Cursor(bytes));
+export function readRows(bytes: Buffer, names: RowNames): TallyRow[] {
+  return rowsAt(new Cursor(bytes, names));
 }
 
 /** From a stored tally, `[time, {name: [numbers]}]`. */
-export function readTallyRows(member: Buffer): TallyRow[] {
-  const cursor = new Cursor(member);
+export function readTallyRows(member: Buffer, names: RowNames): TallyRow[] {
+  const cursor = new Cursor(member, names);
   cursor.length();
   cursor.number();
   return rowsAt(cursor);

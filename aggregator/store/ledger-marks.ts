@@ -6,7 +6,7 @@ import { DayParts } from '../model/ledger/day-parts.js';
 import { LEDGER_STEP_MS } from '../model/ledger/ledger-sums.js';
 import { pack, unpack } from '../model/packing.js';
 import { addRows, type Tally } from '../model/tally.js';
-import { readRows, type TallyRow } from '../model/tally-rows.js';
+import { readRows, type RowNames, type TallyRow } from '../model/tally-rows.js';
 import type { Shard } from './key-layout.js';
 import type { RedisClient } from './redis.js';
 import { readAtOnce } from './redis-reads.js';
@@ -23,8 +23,8 @@ function packMark(timeMs: number, tally: Tally): Buffer {
   return pack([timeMs, deflateRawSync(pack(Object.fromEntries(tally)))]);
 }
 
-export function unpackMark(member: Buffer): TallyRow[] {
-  return readRows(inflateRawSync(unpack<[number, Uint8Array]>(member)[1]));
+export function unpackMark(member: Buffer, names: RowNames): TallyRow[] {
+  return readRows(inflateRawSync(unpack<[number, Uint8Array]>(member)[1]), names);
 }
 
 /** Says which state of a day its marks were made from. Any change to its steps changes its total. */

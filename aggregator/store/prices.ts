@@ -14,7 +14,7 @@ const SITE_WIDE = 'list';
 const OTHERS = 'others';
 
 /** The guard that fails when a price or a setting has changed, or a month has closed, since the terms were read. */
-export const TERMS_CHANGED = 'billing-terms';
+const TERMS_CHANGED = 'billing-terms';
 
 /** The release's four fields, then those that it carries along unread. */
 interface SiteWidePrice {

@@ -22,10 +22,17 @@ const FIXTURES = join(PACKAGE_ROOT, 'test/compatibility/fixtures');
 
 const isFirst = (release: string) => release === '0.1.0';
 
+/** Only a later release can say this of the first one's time. */
+const AGE_NOTE = 'not known how many device-hours went unmeasured';
+const withoutAgeNote = (answers: unknown) =>
+  JSON.parse(JSON.stringify(answers), (key, value) =>
+    key === 'notes' ? value.filter((note) => !note.includes(AGE_NOTE)) : value,
+  );
+
 /** The totals of the pool "lab" in stories.ts, which every release has. */
 async function expectLabTotals({ poolstat }: FixtureLab, release: string) {
   const pool = 'lab';
-  const { total } = await poolstat.getUsage({ pool });
+  const { total, notes } = await poolstat.getUsage({ pool });
   expect(total).toMatchObject({ coreHours: 4, deviceHours: { held: 2 }, energyKwh: 0.4, cost: 4 });
   const capacity = await poolstat.getCapacity({ pool });
   expect(capacity.total.deviceHours.held).toBeCloseTo(2, 9);
@@ -35,6 +42,7 @@ async function expectLabTotals({ poolstat }: FixtureLab, release: string) {
   // The first release kept neither capacity nor an allocation's days.
   expect(capacity.total.heldOnlyDeviceHours > 0).toBe(isFirst(release));
   expect(capacity.notes.some((note) => note.includes('only held hours are known'))).toBe(isFirst(release));
+  expect(notes.some((note) => note.includes(AGE_NOTE))).toBe(isFirst(release));
   expect(clipped.map(({ prorated }) => prorated)).toEqual(clipped.map(() => isFirst(release)));
 }
 
@@ -58,7 +66,9 @@ describe.each(readdirSync(FIXTURES))('what release %s wrote', (release) => {
   const { testKey, ownKey, answers } = JSON.parse(readFileSync(fixture('expected.json'), 'utf8'));
 
   async function expectWhole(lab: FixtureLab) {
-    await eventually(async () => expect(await answersOf(lab.poolstat, Object.keys(answers))).toMatchObject(answers));
+    await eventually(async () =>
+      expect(withoutAgeNote(await answersOf(lab.poolstat, Object.keys(answers)))).toMatchObject(answers),
+    );
     const { auth } = lab.aggregator.context;
     expect((await auth.authenticate(`${testKey.id}:${testKey.secret}`)).roles).toEqual(['viewer']);
     expect((await auth.signingKey(testKey.id)).secret).toBe(testKey.secret);

@@ -67,7 +67,7 @@ export async function getUsage(
   const { sinceMs, untilMs, unmeasuredMs } = reading;
   const sum = usage.total();
   const { rows, total } = usage.toMessages(reading, sum);
-  notes.push(...ledgerNotes(sum.sums), ...unmeasuredNotes(unmeasuredMs));
+  notes.push(...ledgerNotes(sum.sums), ...unmeasuredNotes(reading));
   if (pricer.list.rates.length + trial.length > 0) notes.push(...pricer.unpricedNotes(sum.charges));
   notes.push(...roundingNotes(rows, total, currency));
   const coverage = await coverageOf(context, pools);

@@ -77,7 +77,7 @@ export async function* exportAllocations(
     ...(proratedCount > 0 ? [proratedNote(proratedCount)] : []),
     ...ledgerNotes(total),
     ...(terms.prices.length > 0 ? billing.pricer.unpricedNotes(billing.total) : []),
-    ...unmeasuredNotes(reading.unmeasuredMs),
+    ...unmeasuredNotes(reading),
   ];
   yield { ...common, allocations: [], progress: 1, notes };
 }

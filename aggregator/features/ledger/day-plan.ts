@@ -2,7 +2,7 @@ import { DAY_MS, floorTo, HOUR_MS } from '../../../common/units.js';
 import type { Span } from '../../model/ledger/day-parts.js';
 import { stepsOf } from '../../model/ledger/ledger-sums.js';
 import { addRow, subtracted, type Tally } from '../../model/tally.js';
-import { readTallyRows, type TallyRow } from '../../model/tally-rows.js';
+import { readTallyRows, type RowNames, type TallyRow } from '../../model/tally-rows.js';
 import type { LedgerRead } from '../../store/compacted.js';
 import { stampOf, unpackMark, withoutZone } from '../../store/ledger-marks.js';
 import { timeOfTally } from '../../store/tallies.js';
@@ -28,6 +28,7 @@ export class DayPlan {
     cutsMs: number[],
     private readonly fineFromMs: number,
     todayMs: number,
+    private readonly names: RowNames,
   ) {
     for (const cutMs of cutsMs.filter((atMs) => atMs % DAY_MS !== 0)) {
       const dayMs = floorTo(cutMs, DAY_MS);
@@ -90,7 +91,7 @@ export class DayPlan {
         yield { fromMs: before.timeMs, toMs: timeMs, rows: difference(sums, before.sums) };
         before = { timeMs, sums };
       }
-      const rows = difference(readTallyRows(daily), before.sums);
+      const rows = difference(readTallyRows(daily, this.names), before.sums);
       yield { fromMs: before.timeMs, toMs: dayMs + DAY_MS, rows };
     }
   }
@@ -102,7 +103,7 @@ export class DayPlan {
   private *stepsIn(fromMs: number, toMs: number): Generator<DayPart> {
     for (const span of stepsOf({ fromMs, toMs })) {
       const step = this.steps.get(span.fromMs);
-      if (step) yield { ...span, rows: readTallyRows(step) };
+      if (step) yield { ...span, rows: readTallyRows(step, this.names) };
     }
   }
 
@@ -110,7 +111,8 @@ export class DayPlan {
   private sumsBefore(timeMs: number): Tally {
     const markMs = this.marks.has(timeMs) ? timeMs : floorTo(timeMs, HOUR_MS);
     const mark = this.marks.get(markMs);
-    const sums: Tally = new Map(mark && unpackMark(mark));
+    const sums: Tally = new Map();
+    for (const [name, marked] of mark ? unpackMark(mark, this.names) : []) sums.set(name, marked);
     for (const { rows } of this.stepsIn(markMs, timeMs)) for (const [name, added] of rows) addRow(sums, name, added);
     return sums;
   }
@@ -120,10 +122,11 @@ export class DayPlan {
 function difference(later: DayPart['rows'], earlier: Tally): DayPart['rows'] {
   if (earlier.size === 0) return later;
   const grown: TallyRow[] = [];
-  for (const [name, sums] of later) {
+  for (const row of later) {
+    const [name, sums] = row;
     const before = earlier.get(name);
-    const added = before ? subtracted(sums, before) : sums;
-    if (!before || added.some((amount) => amount !== 0)) grown.push([name, added]);
+    if (!before) grown.push(row);
+    else if (sums.some((sum, at) => sum !== (before[at] ?? 0))) grown.push([name, subtracted(sums, before)]);
   }
   return grown;
 }

@@ -7,6 +7,7 @@ import type { Compaction } from '../../model/compact.js';
 import { cutsIn, type Span } from '../../model/ledger/day-parts.js';
 import { type LedgerKey, parseRowName } from '../../model/ledger/ledger-key.js';
 import { heldMsOf, LEDGER_STEP_MS } from '../../model/ledger/ledger-sums.js';
+import { RowNames } from '../../model/tally-rows.js';
 import { cutoffsOf } from '../../retention/cutoffs.js';
 import { type Shard, shardsOf } from '../../store/key-layout.js';
 import type { PoolRecord } from '../../store/pools.js';
@@ -62,6 +63,7 @@ class LedgerReader {
   private readonly nowMs: number;
   private readonly capacityFromMs: number;
   private readonly capacity: CapacityReader;
+  private readonly names = new RowNames();
   private readonly keys = new Map<string, LedgerKey>();
   /** For each cut that could not be made, the start of the part that it lies in. */
   private readonly moved = new Map<number, number>();
@@ -81,7 +83,13 @@ class LedgerReader {
   async read(shard: Shard): Promise<void> {
     const { context, range } = this;
     const days = { fromMs: floorTo(range.fromMs, DAY_MS), toMs: Math.ceil(range.toMs / DAY_MS) * DAY_MS };
-    const plan = new DayPlan(days, this.cutsMs, cutoffsOf(context).ledgerFineMs, floorTo(this.nowMs, DAY_MS));
+    const plan = new DayPlan(
+      days,
+      this.cutsMs,
+      cutoffsOf(context).ledgerFineMs,
+      floorTo(this.nowMs, DAY_MS),
+      this.names,
+    );
     const compactions = await this.snapshot(shard, plan);
     for (const part of plan.parts()) {
       this.visit(shard.pool, part);

@@ -1,6 +1,8 @@
+import { formatTimeWithZone, namedZone } from '../../../common/formats/time-zone.js';
 import { HOUR_MS } from '../../../common/units.js';
 import type { DeviceHours, LedgerTotals } from '../../../proto/generated/poolstat/v1/usage.js';
 import { LedgerSum } from '../../model/ledger/ledger-sums.js';
+import type { LedgerReading } from './read.js';
 
 const MIB_SECONDS_PER_GIB_HOUR = 1024 * 3600;
 const JOULES_PER_KWH = 3_600_000;
@@ -91,7 +93,15 @@ export function ledgerNotes(sums: readonly number[]): string[] {
 }
 
 /** Says how much of the pools' device time is in no total. */
-export function unmeasuredNotes(unmeasuredMs: number): string[] {
-  if (unmeasuredMs === 0) return [];
-  return [`${showHours(unmeasuredMs)} device-hours were not measured and are charged to nobody; see poolstat capacity`];
+export function unmeasuredNotes({ unmeasuredMs, heldOnlyUntilMs }: LedgerReading): string[] {
+  const notes: string[] = [];
+  if (unmeasuredMs > 0)
+    notes.push(
+      `${showHours(unmeasuredMs)} device-hours were not measured and are charged to nobody; see poolstat capacity`,
+    );
+  if (heldOnlyUntilMs !== undefined) {
+    const before = formatTimeWithZone(heldOnlyUntilMs, namedZone('UTC'));
+    notes.push(`before ${before}, it is not known how many device-hours went unmeasured; see poolstat capacity`);
+  }
+  return notes;
 }

@@ -17,10 +17,11 @@ interface RatedSum {
 }
 
 function addRated(sums: RatedSum[], rate: Rate | undefined, quantity: number, idleMs: number): void {
-  const sum = sums.findLast((one) => one.rate === rate);
-  if (!sum) return void sums.push({ rate, quantity, idleMs });
-  sum.quantity += quantity;
-  sum.idleMs += idleMs;
+  let at = sums.length - 1;
+  while (at >= 0 && sums[at]!.rate !== rate) at--;
+  if (at < 0) return void sums.push({ rate, quantity, idleMs });
+  sums[at]!.quantity += quantity;
+  sums[at]!.idleMs += idleMs;
 }
 
 /** What some use is charged for. Integers are added up for each rate, and become money only when that is asked for. */
