@@ -30,7 +30,7 @@ export class LoadAgent {
   private waiting: { resolve(response: StreamReportsResponse): void; reject(error: Error): void } | undefined;
 
   constructor(
-    { grpc, certificate }: { grpc: string; certificate: Certificate | undefined },
+    { grpc, certificate }: { grpc: string; certificate?: Certificate },
     key: string,
     private readonly node: FleetNode,
     private readonly intervalMs: number,

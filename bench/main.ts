@@ -10,6 +10,7 @@ import { formatBytes } from '../common/units.js';
 import { agentCost } from './agent.js';
 import { anyAge } from './any-age.js';
 import { backlogHour, scaling } from './backlog.js';
+import { cluster } from './cluster.js';
 import { nomadTotals } from './nomad.js';
 import { nomadProgram, peerVersion } from './peers.js';
 import { monitorDay, totals } from './queries.js';
@@ -40,6 +41,7 @@ const SECTIONS: Record<string, Section> = {
   monitor: { run: monitorDay },
   scaling: { run: scaling },
   'real-rate': { run: realRate },
+  cluster: { run: cluster },
   'any-age': { run: (_nodes, { jobs, cache }) => anyAge(jobs, cache) },
   sizes: { run: sizes },
   sizing: { run: sizing },
@@ -54,7 +56,11 @@ async function describeMachine(): Promise<string> {
 
 const program = createProgram('bench', 'Measures Poolstat and its peers side by side')
   .argument('[SECTION...]', `${Object.keys(SECTIONS).join(', ')} (default: all)`)
-  .option('--nodes <N>', 'a smaller fleet for report-cost, backlog, monitor and real-rate, while tuning', Number)
+  .option(
+    '--nodes <N>',
+    'a smaller fleet for report-cost, backlog, monitor, real-rate and cluster, while tuning',
+    Number,
+  )
   .option('--cycles <N>', 'fewer cycles of compaction for report-cost, while tuning', Number)
   .option('--jobs <N>', 'a smaller store for any-age, while tuning', Number)
   .option('--cache <FOLDER>', "keeps any-age's stores there, for a later run within a day")

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { KEY_PREFIX, shardsOf } from '../aggregator/store/key-layout.js';
+import { PERSISTENCE } from '../aggregator/store/private-redis.js';
 import { Client } from '../client/client.js';
 import { ensureRedisServer } from '../cli/local/fetch-redis.js';
 import { connectionSettings } from '../common/connection.js';
@@ -26,6 +27,60 @@ interface StackOptions {
   beforeAggregator?: (socket: string, redis: Redis) => Promise<void>;
 }
 
+/** With the private Redis's persistence. */
+export function redisArguments(settings: Record<string, string | number>): string[] {
+  return Object.entries({ ...PERSISTENCE, ...settings }).flatMap(([name, setting]) => [`--${name}`, `${setting}`]);
+}
+
+export function clientOf(scope: Scope, grpc: string, keyFile: string): Client {
+  const [host, port] = grpc.split(':') as [string, string];
+  const connection = { ...defaultSettings(connectionSettings), keyFile };
+  const client = new Client({ ...connection, address: { host, port: Number(port) }, timeoutMs: 2 * MINUTE_MS });
+  scope.defer(() => client.close());
+  return client;
+}
+
+/** The nodes go to the aggregators in turn. */
+export async function connectFleet(
+  scope: Scope,
+  aggregators: { grpc: string; certificate?: Certificate }[],
+  key: string,
+  fleet: Fleet,
+  intervalMs: number,
+): Promise<LoadAgent[]> {
+  const agents: LoadAgent[] = [];
+  scope.defer(() => agents.forEach((agent) => agent.close()));
+  for (const nodes = nodesOf(fleet); nodes.length > 0;) {
+    const some = nodes
+      .splice(0, CONNECTING_AT_ONCE)
+      .map((node, at) => new LoadAgent(aggregators[(agents.length + at) % aggregators.length]!, key, node, intervalMs));
+    agents.push(...some);
+    await Promise.all(some.map((agent) => agent.connect(POOL.name)));
+  }
+  return agents;
+}
+
+/** Aggregators that are given one data folder share their keys. */
+export async function startAggregator(
+  scope: Scope,
+  folder: string,
+  redisUrl: string,
+  certificate?: Certificate,
+): Promise<{ pid: number; grpc: string; http: string }> {
+  const [grpc, http] = [`127.0.0.1:${await freePort()}`, `127.0.0.1:${await freePort()}`];
+  const args = [
+    ...['--grpc-listen', grpc, '--http-listen', http],
+    ...['--data-dir', folder, '--redis-url', redisUrl, '--log-level', 'error'],
+    ...(certificate ? ['--force-tls', '--tls-cert-file', certificate.file, '--tls-key-file', certificate.keyFile] : []),
+  ];
+  const nodeFlags = process.env.POOLSTAT_BENCH_NODE_FLAGS?.split(' ') ?? [];
+  const { pid } = scope.start(process.execPath, [...nodeFlags, entryPoint('aggregator'), ...args], {
+    stdio: 'inherit',
+  });
+  await until('the aggregator', () => connectionTo(scope, http, certificate)('/readyz'));
+  return { pid, grpc, http };
+}
+
 /** The real aggregator with keys on, over a real Redis that writes its append-only file, as the private one does. */
 export class Stack {
   private constructor(
@@ -41,35 +96,15 @@ export class Stack {
   static async start(scope: Scope, { certificate, redisFolder, beforeAggregator }: StackOptions = {}): Promise<Stack> {
     const folder = scope.folder();
     const socket = join(folder, 'redis.sock');
-    const storage = ['--dir', redisFolder ?? folder, '--appendonly', redisFolder ? 'no' : 'yes', '--save', ''];
-    const redisArgs = ['--port', '0', '--unixsocket', socket, ...storage];
+    const storage = { dir: redisFolder ?? folder, appendonly: redisFolder ? 'no' : 'yes' };
+    const redisArgs = redisArguments({ port: 0, unixsocket: socket, ...storage });
     const redisPid = scope.start(await ensureRedisServer(undefined, say), redisArgs).pid;
     await until('Redis', () => existsSync(socket));
     const redis = new Redis(socket);
     scope.defer(() => redis.disconnect());
     await redis.ping();
     await beforeAggregator?.(socket, redis);
-    const [grpc, http] = [`127.0.0.1:${await freePort()}`, `127.0.0.1:${await freePort()}`];
-    const args = [
-      '--grpc-listen',
-      grpc,
-      '--http-listen',
-      http,
-      '--data-dir',
-      folder,
-      '--redis-url',
-      socket,
-      '--log-level',
-      'error',
-      ...(certificate
-        ? ['--force-tls', '--tls-cert-file', certificate.file, '--tls-key-file', certificate.keyFile]
-        : []),
-    ];
-    const nodeFlags = process.env.POOLSTAT_BENCH_NODE_FLAGS?.split(' ') ?? [];
-    const { pid } = scope.start(process.execPath, [...nodeFlags, entryPoint('aggregator'), ...args], {
-      stdio: 'inherit',
-    });
-    await until('the aggregator', () => connectionTo(scope, http, certificate)('/readyz'));
+    const { pid, grpc, http } = await startAggregator(scope, folder, socket, certificate);
     return new Stack(
       scope,
       { aggregator: pid, redis: redisPid },
@@ -86,11 +121,7 @@ export class Stack {
   }
 
   client(): Client {
-    const [host, port] = this.grpc.split(':') as [string, string];
-    const connection = { ...defaultSettings(connectionSettings), keyFile: this.keyFile };
-    const client = new Client({ ...connection, address: { host, port: Number(port) }, timeoutMs: 2 * MINUTE_MS });
-    this.scope.defer(() => client.close());
-    return client;
+    return clientOf(this.scope, this.grpc, this.keyFile);
   }
 
   async get(path: string, signal?: AbortSignal): Promise<ArrayBuffer> {
@@ -103,16 +134,8 @@ export class Stack {
     return { aggregator: totalCpuMs(this.pids.aggregator), redis: totalCpuMs(this.pids.redis) };
   }
 
-  async connect(fleet: Fleet, intervalMs: number): Promise<LoadAgent[]> {
-    const agents: LoadAgent[] = [];
-    const [nodes, { key }] = [nodesOf(fleet), this];
-    this.scope.defer(() => agents.forEach((agent) => agent.close()));
-    while (nodes.length > 0) {
-      const some = nodes.splice(0, CONNECTING_AT_ONCE).map((node) => new LoadAgent(this, key, node, intervalMs));
-      agents.push(...some);
-      await Promise.all(some.map((agent) => agent.connect(POOL.name)));
-    }
-    return agents;
+  connect(fleet: Fleet, intervalMs: number): Promise<LoadAgent[]> {
+    return connectFleet(this.scope, [this], this.key, fleet, intervalMs);
   }
 
   /** Sends history flat out, and gives the CPU a report of both processes, with roll-ups, ledger and compaction done. */
