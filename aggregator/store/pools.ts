@@ -3,6 +3,7 @@ import { PoolstatError } from '../../common/errors.js';
 import { refuseWhileRestoring, RESTORING_KEY } from './backup-keys.js';
 import { Records } from './records.js';
 import type { RedisClient } from './redis.js';
+import type { Transaction } from './transaction.js';
 
 export const DEFAULT_POOL = 'default';
 const DEFAULT_PROJECT = 'default';
@@ -37,6 +38,15 @@ export class PoolStore extends Records<PoolRecord> {
   /** Those that are not deleted. */
   async live(): Promise<PoolRecord[]> {
     return [...(await this.all()).values()].filter(({ deleted }) => !deleted);
+  }
+
+  /** Guards a write that rests on what the pools hold now. A restore hides them all, and their findings have not ended. */
+  async unchangedGuard(): Promise<(transaction: Transaction) => Transaction> {
+    const { guard } = await this.snapshot();
+    return (transaction) => {
+      guard(transaction, 'same-pools');
+      return transaction.expectAbsent(RESTORING_KEY);
+    };
   }
 
   /** The pool of that name, made or brought back if need be. */

@@ -1,6 +1,7 @@
 import { describe, expect, jest, test } from '@jest/globals';
 import { OomFaults } from '../../agent/host/faults/oom-faults.js';
 import { lastingFault } from '../../agent/links/messages.js';
+import { Checker } from '../../aggregator/features/findings/checker.js';
 import { fleetOnce } from '../../aggregator/features/findings/checks/fleet.js';
 import { ownChecks } from '../../aggregator/features/findings/feature.js';
 import { checkFindingKind } from '../../aggregator/model/finding-kinds.js';
@@ -333,6 +334,20 @@ test('a check that fails keeps its findings, and is one itself', async () => {
   );
   thresholds.all = all;
   expect(await site.settled()).toMatchObject([{ kind: 'disk-full', unconfirmed: undefined }]);
+});
+
+test('a restore that is under way ends no finding', async () => {
+  const site = await newSite();
+  await site.run(1, { broken: lost() });
+  const { store } = site.lab;
+  await site.settled();
+  const before = [...(await store.findings.open.all()).keys()];
+  expect(before).toHaveLength(1);
+  await store.backups.beginRestore(true);
+  await new Checker(site.lab.aggregator.context, ownChecks(site.lab.aggregator.context)).run(
+    new AbortController().signal,
+  );
+  expect([...(await store.findings.open.all()).keys()]).toEqual(before);
 });
 
 test('a round of checks decodes no report of a node that is well', async () => {

@@ -42,7 +42,7 @@ export class Courier implements Receiver {
     private readonly context: Context,
     private readonly entry: ReceiverEntry,
     private readonly service: AlertService,
-    private readonly look: () => Promise<Look>,
+    private readonly look: (mustBeNew: boolean) => Promise<Look>,
   ) {
     accessOf(entry);
     ({ name: this.name, kind: this.kind, routes: this.routes } = entry);
@@ -85,7 +85,8 @@ export class Courier implements Receiver {
       this.outage.noteLease(outbox !== undefined);
       if (this.current?.outbox !== outbox) this.current = undefined;
       if (!outbox) return;
-      const { findings, nowMs } = await this.look();
+      // An outbox from a restore or another aggregator can know of findings that an earlier look would take for ended.
+      const { findings, nowMs } = await this.look(this.current === undefined);
       const others = findings.filter(({ id }) => id !== failureIdOf(this.name));
       const lost = observe(outbox, others, interest, nowMs);
       this.current = { outbox, nowMs };

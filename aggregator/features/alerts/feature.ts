@@ -15,17 +15,17 @@ import { WebhookSender } from './webhook/sender.js';
 import { flaggedWebhooks, listedWebhook } from './webhook/targets.js';
 
 /** So that the cost of a look does not grow with the receivers. */
-const LOOK_LASTS_MS = SECOND_MS / 2;
+const LOOK_LASTS_MS = SECOND_MS / 4;
 
-function sharedLook(context: Context): () => Promise<Look> {
+function sharedLook(context: Context): (mustBeNew: boolean) => Promise<Look> {
   let latest: { look: Promise<Look>; untilMs: number } | undefined;
   async function look(): Promise<Look> {
     const nowMs = context.now();
     // Receivers hear of this one as a StoreOutage, since no outbox can be written while it lasts.
     return { nowMs, findings: (await presentFindings(context)).filter(({ kind }) => kind !== 'store-unwritable') };
   }
-  return () => {
-    if (!latest || performance.now() > latest.untilMs)
+  return (mustBeNew) => {
+    if (mustBeNew || !latest || performance.now() > latest.untilMs)
       latest = { look: look(), untilMs: performance.now() + LOOK_LASTS_MS };
     return latest.look;
   };

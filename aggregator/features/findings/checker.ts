@@ -2,7 +2,6 @@ import { MINUTE_MS, SECOND_MS } from '../../../common/units.js';
 import type { Finding } from '../../../proto/generated/poolstat/v1/findings.js';
 import type { Context, Task } from '../../core/context.js';
 import { toPoolstatError } from '../../store/errors.js';
-import type { Lease } from '../../store/leases.js';
 import { Transaction } from '../../store/transaction.js';
 import type { Check, CheckResult, FindingDraft, Fleet, Verdict } from './check.js';
 import { fleetOnce } from './checks/fleet.js';
@@ -52,13 +51,14 @@ export class Checker implements Task {
     const nodes = (await store.directory.all()).size;
     const roundMs = performance.now();
     const fleet = fleetOnce(this.context);
+    const guardPools = await store.pools.unchangedGuard();
     for (const check of this.checks) {
       if (signal.aborted) return;
       if (roundMs < (this.restsUntilMs.get(check) ?? 0)) continue;
       const lease = await store.leases.keep(LEASE, LEASE_MS);
       if (!lease) return;
       const startMs = performance.now();
-      await this.runOne(check, fleet, lease);
+      await this.runOne(check, fleet, guardPools(lease.fence(new Transaction())));
       this.restsUntilMs.set(check, roundMs + restMsOf(check, performance.now() - startMs, nodes));
     }
     if (!(await store.leases.keep(LEASE, LEASE_MS))) return;
@@ -75,12 +75,12 @@ export class Checker implements Task {
     await this.context.store.leases.release(LEASE).catch(() => undefined);
   }
 
-  private async runOne(check: Check, fleet: Fleet, lease: Pick<Lease, 'fence'>): Promise<void> {
+  private async runOne(check: Check, fleet: Fleet, guards: Transaction): Promise<void> {
     const { store, now } = this.context;
     const result = await this.resultOf(check, fleet);
     // Read afresh: someone may have acknowledged one meanwhile. If that happens again now, the next round writes.
     const known = await store.findings.open.all();
-    await store.findings.open.replace(known, advance(check.name, known, result, now()), lease.fence(new Transaction()));
+    await store.findings.open.replace(known, advance(check.name, known, result, now()), guards);
   }
 
   private async resultOf(check: Check, fleet: Fleet): Promise<CheckResult> {
