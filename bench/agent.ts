@@ -11,7 +11,7 @@ import type { Stack } from './stack.js';
 export const NVIDIA_SMI_BUILD = join(PACKAGE_ROOT, 'test/tools/nvidia-smi-535/build');
 export const ALLOCATIONS = 50;
 export const CHURN_EACH_MINUTE = 100;
-/** When each measured span begins. V8 is still compiling the agent in the first, and nearly done by the second. */
+/** When each measured span begins. The second shows whether the cost or the memory drifts. */
 export const FROM_MINUTES = [3, 15];
 const RUNS = 3;
 
