@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
@@ -52,7 +52,11 @@ export function cluster(nodes: number = 3000): Promise<Result[]> {
     const primaries = await startCluster(scope);
     const [folder, url] = [scope.folder(), `redis+cluster://127.0.0.1:${primaries[0]!.port}`];
     const aggregators: Awaited<ReturnType<typeof startAggregator>>[] = [];
-    while (aggregators.length < MEMBERS.length) aggregators.push(await startAggregator(scope, folder, url));
+    for (const at of MEMBERS) {
+      const own = at === 0 ? folder : scope.folder();
+      if (at > 0) cpSync(join(folder, 'secrets'), join(own, 'secrets'), { recursive: true });
+      aggregators.push(await startAggregator(scope, own, url));
+    }
     const keyFile = join(folder, 'admin.key');
     const pool = { name: POOL.name, shards: SHARDS };
     await clientOf(scope, aggregators[0]!.grpc, keyFile).call(PoolServiceDefinition, 'createPool', pool);

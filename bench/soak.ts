@@ -37,6 +37,7 @@ const RETENTION = {
   retainPoolHourlyMs: 4 * DAY_MS,
   retainJobsMs: 3 * DAY_MS,
   retainEventsMs: 3 * DAY_MS,
+  retainCardsMs: 3 * DAY_MS,
   retainLedgerFineMs: 2 * DAY_MS,
   retainLedgerMs: 4 * DAY_MS,
 };
@@ -88,7 +89,9 @@ async function aggregatorRole(dataDir: string): Promise<Role> {
       }
     },
     async measure() {
-      const info = await redis.info();
+      // Rewriting the append-only file takes descriptors and memory for a moment.
+      let info;
+      while (/^aof_rewrite_(in_progress|scheduled):1/m.test((info = await redis.info()))) await sleep(100);
       const field = (name: string): number => Number(new RegExp(`^${name}:(\\d+)`, 'm').exec(info)?.[1]);
       return {
         ...ownFigures('aggregator'),

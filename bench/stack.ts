@@ -8,7 +8,7 @@ import { ensureRedisServer } from '../cli/local/fetch-redis.js';
 import { connectionSettings } from '../common/connection.js';
 import { defaultSettings } from '../common/settings.js';
 import { MINUTE_MS } from '../common/units.js';
-import { type Fleet, nodesOf, type Span } from './fleet.js';
+import { type Fleet, type FleetNode, nodesOf, type Span } from './fleet.js';
 import { type Certificate, connectionTo, urlOf } from './http.js';
 import { LoadAgent } from './load-agent.js';
 import { entryPoint, freePort, type Scope, totalCpuMs, until } from './processes.js';
@@ -16,6 +16,7 @@ import { say } from './results.js';
 
 export const POOL = { name: 'p0', shards: 8 };
 const CONNECTING_AT_ONCE = 200;
+const CONNECTING_TRIES = 3;
 /** The first reports, which carry the facts, are left out of a backlog's cost. */
 const WARM_UP_REPORTS = 3;
 
@@ -50,17 +51,24 @@ export async function connectFleet(
 ): Promise<LoadAgent[]> {
   const agents: LoadAgent[] = [];
   scope.defer(() => agents.forEach((agent) => agent.close()));
-  for (const nodes = nodesOf(fleet); nodes.length > 0;) {
-    const some = nodes
-      .splice(0, CONNECTING_AT_ONCE)
-      .map((node, at) => new LoadAgent(aggregators[(agents.length + at) % aggregators.length]!, key, node, intervalMs));
-    agents.push(...some);
-    await Promise.all(some.map((agent) => agent.connect(POOL.name)));
-  }
+  const connect = async (node: FleetNode, at: number): Promise<void> => {
+    // As an agent would, it tries again: an aggregator connects to a Cluster's primary only when it first needs it.
+    for (let tries = 1; ; tries++) {
+      agents[at]?.close();
+      agents[at] = new LoadAgent(aggregators[at % aggregators.length]!, key, node, intervalMs);
+      try {
+        return await agents[at].connect(POOL.name);
+      } catch (error) {
+        if (tries === CONNECTING_TRIES) throw error;
+      }
+    }
+  };
+  const nodes = nodesOf(fleet);
+  for (let first = 0; first < nodes.length; first += CONNECTING_AT_ONCE)
+    await Promise.all(nodes.slice(first, first + CONNECTING_AT_ONCE).map((node, at) => connect(node, first + at)));
   return agents;
 }
 
-/** Aggregators that are given one data folder share their keys. */
 export async function startAggregator(
   scope: Scope,
   folder: string,
