@@ -58,6 +58,8 @@ const descriptorsOf = (pid: number | string): number => readdirSync(`/proc/${pid
 let nowMs = floorTo(Date.now(), DAY_MS);
 
 function ownFigures(name: string): Figures {
+  // A buffer is freed only by the collection after the one that finds it dead.
+  gc?.();
   gc?.();
   const { heapUsed, external, rss } = process.memoryUsage();
   return {
