@@ -82,7 +82,11 @@ const signedIn = (page: Page) =>
     .first()
     .waitFor();
 const sessionCount = async () => (await labs[0].store.sessions.all()).size;
-const refresh = (page: Page) => page.getByRole('button', { name: 'Refresh now' }).click();
+/** The page's own refresh may have come first, ended the session and taken the button away. */
+const refresh = (page: Page) =>
+  page
+    .getByRole('button', { name: 'Refresh now' })
+    .evaluateAll((buttons) => buttons.forEach((button) => (button as HTMLElement).click()));
 
 async function logIn(login: string, view = '') {
   const tab = await newTab();
