@@ -18,12 +18,12 @@ export class RowNames {
     if (count > this.words.length) this.words = new Int32Array(count);
     const { words } = this;
     let hash = 0;
-    // The last word may overlap the one before it.
-    for (let at = 0; at < count; at++)
-      hash =
-        (Math.imul(hash, 131) +
-          (words[at] = view.getInt32(start + Math.min(WORD_BYTES * at, length - WORD_BYTES), true))) |
-        0;
+    for (let at = 0; at < count; at++) {
+      // The last word may overlap the one before it.
+      const word = view.getInt32(start + Math.min(WORD_BYTES * at, length - WORD_BYTES), true);
+      words[at] = word;
+      hash = (Math.imul(hash, 131) + word) | 0;
+    }
     const known = this.byHash.get(hash);
     let same = 0;
     if (known?.length === length) while (same < count && known.words[same] === words[same]) same++;

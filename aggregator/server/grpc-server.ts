@@ -16,7 +16,7 @@ import { HealthImplementation } from 'grpc-health-check';
 import type { Address } from '../../common/address.js';
 import { ANSWERED_TRAILER, GRPC_STATUS } from '../../common/grpc-status.js';
 import { MIB } from '../../common/units.js';
-import { encode, grpcMethod, type RpcService } from '../../proto/rpc.js';
+import { grpcService, type RpcService } from '../../proto/rpc.js';
 import { tokenOf } from '../core/authentication.js';
 import type { Context } from '../core/context.js';
 import { type Access, authorize, NOBODY } from '../core/permissions.js';
@@ -86,14 +86,14 @@ export async function startGrpcServer(
 /** A frozen response is one that several callers are sent, as the watchers of a pool are. A duplex answers every report. */
 function encodingCheaply(definition: RpcService): ServiceDefinition {
   const encoded = new WeakMap<object, Buffer>();
-  const entries = Object.entries(definition.methods).map(([key, method]) => {
+  const entries = Object.entries(grpcService(definition)).map(([key, method]) => {
     const responseSerialize = (response: object): Buffer => {
-      if (method.requestStream) return encodePerReport(method.responseType, response);
-      const bytes = encoded.get(response) ?? encode(method.responseType, response);
+      if (method.requestStream) return encodePerReport(definition.methods[key]!.responseType, response);
+      const bytes = encoded.get(response) ?? method.responseSerialize(response);
       if (Object.isFrozen(response)) encoded.set(response, bytes);
       return bytes;
     };
-    return [key, { ...grpcMethod(definition, method), responseSerialize }] as const;
+    return [key, { ...method, responseSerialize }] as const;
   });
   return Object.fromEntries(entries);
 }

@@ -99,11 +99,10 @@ export class Exposition {
     let chunk = '';
     for (const [{ name, type, help }, { subjects, details, values }] of this.series) {
       chunk += `# HELP ${name} ${help}\n# TYPE ${name} ${type}\n`;
-      const opening = [name, '{'].join('');
       for (let at = 0; at < values.length; at++) {
         const [subject, detail] = [subjects[at]!, details[at]!];
         const labels = subject && detail ? `${subject},${detail}` : subject || detail;
-        chunk += labels ? `${opening}${labels}} ${values[at]}\n` : `${name} ${values[at]}\n`;
+        chunk += labels ? `${name}{${labels}} ${values[at]}\n` : `${name} ${values[at]}\n`;
         if (chunk.length < CHUNK_LENGTH) continue;
         yield chunk;
         chunk = '';

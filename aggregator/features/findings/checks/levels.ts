@@ -126,7 +126,7 @@ export class LevelsCheck implements Check {
       const isListed = round.listed.has(id);
       if (value === undefined) round.unknown.add(id);
       if (value === undefined || value < (isListed ? rule.endsBelow! : rule.limit!)) continue;
-      const sinceMs = isListed ? undefined : await this.startIfLasted(id, node, measure, reading, round);
+      const sinceMs = isListed ? undefined : await this.startIfLasted(id, node, reading, rule, round);
       if (!isListed && sinceMs === undefined) continue;
       const { severity, settleMs: lingerMs } = rule;
       round.found.push({ ...identity, ...reading.describe(), category: 'threshold', severity, sinceMs, lingerMs });
@@ -134,14 +134,9 @@ export class LevelsCheck implements Check {
   }
 
   /** When the last round saw a level below this same limit. Most that cross one soon fall back, and need no history. */
-  private lastBelowMs(
-    id: string,
-    node: CurrentNode,
-    kind: Measure['kind'],
-    rule: Pick<Rule, 'limit' | 'forMs'>,
-  ): number | undefined {
+  private lastBelowMs(id: string, node: CurrentNode, rule: Rule): number | undefined {
     const { last } = this;
-    const lastRule = last?.ruleOf(kind, node.pool.name);
+    const lastRule = last?.ruleOf(rule.kind, node.pool.name);
     if (!last || lastRule?.limit !== rule.limit || lastRule?.forMs !== rule.forMs) return undefined;
     return last.listed.has(id) || last.unknown.has(id) ? undefined : last.reportsMs.get(node.record.name);
   }
@@ -150,15 +145,15 @@ export class LevelsCheck implements Check {
   private async startIfLasted(
     id: string,
     node: CurrentNode,
-    { kind }: Measure,
     reading: Reading,
+    rule: Rule,
     round: Round,
   ): Promise<number | undefined> {
-    const { limit, forMs } = round.ruleOf(kind, node.pool.name)!;
+    const { limit, forMs } = rule;
     const reportMs = node.lastReportMs!;
     const key = `${id} ${limit} ${forMs}`;
     const known = this.last?.candidates.get(key);
-    const belowMs = known ? undefined : this.lastBelowMs(id, node, kind, { limit, forMs });
+    const belowMs = known ? undefined : this.lastBelowMs(id, node, rule);
     const dueMs = belowMs !== undefined && belowMs <= reportMs ? belowMs + forMs : reportMs;
     const candidate =
       known && known.firstSeenMs <= reportMs ? known : { node: node.record.name, firstSeenMs: reportMs, dueMs };
